@@ -2,10 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from liteq._app import App
-from liteq._cron import Cron
-from liteq._current import CurrentJob, current_job
-from liteq._enqueue import OutgoingJob, Prepared
+from liteq._client.app import App
+from liteq._client.current_job import CurrentJob, current_job
+from liteq._client.enqueue import OutgoingJob, Prepared
+from liteq._client.info import JobInfo
+from liteq._client.job import Job
+from liteq._client.limit import Limit
+from liteq._client.retry import exponential
+from liteq._client.task import Task
 from liteq._errors import (
     Abort,
     ArgumentError,
@@ -18,16 +22,13 @@ from liteq._errors import (
     ResultTimeout,
     ResultUnavailable,
     SchemaError,
+    SignalTimeout,
     Snooze,
     StoreError,
     StoreUnavailable,
 )
-from liteq._info import JobInfo
-from liteq._job import Job
-from liteq._limit import Limit
-from liteq._model import Failure
-from liteq._retry import exponential
-from liteq._task import Task
+from liteq._model.stored import Failure
+from liteq._schedules.cron import Cron
 
 __all__ = [
     "Abort",
@@ -50,6 +51,7 @@ __all__ = [
     "ResultTimeout",
     "ResultUnavailable",
     "SchemaError",
+    "SignalTimeout",
     "Snooze",
     "StoreError",
     "StoreUnavailable",

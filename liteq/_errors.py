@@ -16,6 +16,14 @@ class UnknownOption(ConfigError, TypeError):
     """A keyword that does not exist. Python's own complaint about one is a TypeError."""
 
 
+class NoTransaction(ConfigError):
+    def __init__(self, *args: object) -> None:
+        super().__init__(
+            "connection= has no open transaction for the step to be part of. Begin one first, or "
+            "leave out using(connection=…)."
+        )
+
+
 class ArgumentError(LiteqError, TypeError, ValueError):
     """A value does not fit the task's signature, or cannot be stored."""
 
@@ -58,6 +66,10 @@ class ResultTimeout(LiteqError, TimeoutError):
 
 class JobTimeout(LiteqError, TimeoutError):
     """The error of an attempt that ran past its `timeout`."""
+
+
+class SignalTimeout(LiteqError, TimeoutError):
+    """No signal came before the `timeout` of a `receive`."""
 
 
 class Abort(LiteqError):

@@ -1,6 +1,8 @@
 """Real stores and real processes for every test."""
 
+import gc
 import os
+import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,6 +12,7 @@ import pytest
 
 import liteq
 from tests.support import postgres
+from tests.support.manual_worker import ManualWorker
 from tests.support.project import Project
 
 POSTGRES_DSN = "LITEQ_TEST_POSTGRES_DSN"
@@ -22,10 +25,17 @@ def pytest_configure(config):
             del os.environ[name]
     # Hundreds of processes import liteq, and each would have to compile it again.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
     if not os.environ.get(POSTGRES_DSN) and postgres.find_binaries():
         stack = ExitStack()
         config.add_cleanup(stack.close)
         os.environ[POSTGRES_DSN] = stack.enter_context(postgres.Server()).dsn
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from walking every imported module during every test."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -115,6 +125,26 @@ def app(dsn):
 
 
 @pytest.fixture
+def worker(app):
+    """A hand-driven worker with the id "w"."""
+    return ManualWorker(app, "w")
+
+
+@pytest.fixture
 def project(tmp_path, dsn):
     with Project(tmp_path, dsn) as project:
         yield project
+
+
+@pytest.fixture
+def echo(app):
+    @app.task(name="echo")
+    def echo(value=None):
+        return value
+
+    return echo
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"

@@ -43,6 +43,24 @@ def limited(key):
     return liteq.current_job().step("only", str, key)
 
 
+@jobs.batched(size=10, max_wait=0.2)
+def bulk(items):
+    pass
+
+
+@jobs.task(fair=lambda tenant: tenant, debounce=0.1)
+def edited(tenant):
+    pass
+
+
+@jobs.task
+def workflow():
+    job = liteq.current_job()
+    job.gather("parts", [plain.prepare("part")] * 2)
+    job.sleep("nap", 0.1)
+    return job.receive("go")
+
+
 @jobs.every(0.5)
 def tick():
     pass
@@ -50,11 +68,16 @@ def tick():
 
 def enqueue_a_round(number):
     """Fifty jobs, of every kind."""
-    jobs.enqueue_many(plain.prepare("x" * 100) for _ in range(30))
+    jobs.enqueue_many(plain.prepare("x" * 100) for _ in range(21))
     jobs.enqueue_many(waits.prepare("x" * 100) for _ in range(15))
     plain.using(delay=1, unique_key=number).enqueue("later")
     plain.using(after=[limited.enqueue(number), limited.enqueue(number)]).enqueue("child")
-    dies.enqueue()
+    dies.using(tags=f"round:{number}").enqueue()
+    jobs.enqueue_many(bulk.prepare(item) for item in range(5))
+    edited.enqueue(number)
+    workflow.enqueue().signal("go")
+    jobs.schedule(f"stored:{number}", plain.prepare("never"), every=3600)
+    jobs.unschedule(f"stored:{number - 10}")
 
 
 def measure_process(name, pid):

@@ -1,15 +1,16 @@
 """Retrying, cancelling and purging: jobs are chosen once, then changed in short transactions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from msgspec.structs import replace
 
-from liteq._backends.base import Backend
+from liteq._admin.words import counted
 from liteq._errors import ConfigError
-from liteq._model import JobFilter, State
-
-Action = Literal["retry", "cancel", "purge"]
+from liteq._model.job import State
+from liteq._model.reports import Effect, JobFilter
+from liteq._store.sql.bulk import Action as Action
+from liteq._store.store import Store
 
 PAST: dict[Action, str] = {"retry": "Retried", "cancel": "Cancelled", "purge": "Purged"}
 STATES_FOR: dict[Action, tuple[State, ...]] = {
@@ -17,7 +18,7 @@ STATES_FOR: dict[Action, tuple[State, ...]] = {
     "cancel": ("waiting", "ready", "running"),
     "purge": ("done", "dead", "cancelled"),
 }
-WHY_SKIPPED: dict[Action, str] = {
+_WHY_SKIPPED: dict[Action, str] = {
     "retry": "only a dead, cancelled or delayed job can be retried, while its unique key is free",
     "cancel": "a finished job cannot be cancelled",
     "purge": "only a finished job that no other job depends on can be purged",
@@ -30,6 +31,7 @@ _CHUNK = 500
 class Changes:
     changed: int
     skipped: list[int]  # Chosen, but missing, in another state by now, or refused by the store.
+    cascade: int = 0  # Dependants that are cancelled with these, or children that are retried.
 
 
 def scopes(action: Action, where: JobFilter) -> list[JobFilter]:
@@ -37,13 +39,15 @@ def scopes(action: Action, where: JobFilter) -> list[JobFilter]:
     allowed = STATES_FOR[action]
     if where == JobFilter():
         raise ConfigError(f"Say which jobs to {action}: give ids, or a filter such as a state.")
-    if where.state not in (None, *allowed):
+    if wrong := [state for state in where.states if state not in allowed]:
         raise ConfigError(
-            f"Cannot {action} jobs that are {where.state}. Choose from: {', '.join(allowed)}."
+            f"Cannot {action} jobs that are {wrong[0]}. Choose from: {', '.join(allowed)}."
         )
     if where.error is not None and "dead" not in allowed:
         raise ConfigError(f"An error selects dead jobs, which are past {action}ling. Purge them.")
-    if where.state or where.ids is not None:
+    if where.states:
+        return [replace(where, state=state) for state in where.states]
+    if where.ids is not None:
         return [where]
     # To revive cancelled jobs, or to hurry delayed ones, takes naming their state.
     return [
@@ -51,28 +55,89 @@ def scopes(action: Action, where: JobFilter) -> list[JobFilter]:
     ]
 
 
-def choose(backend: Backend, action: Action, where: JobFilter) -> list[int]:
+def is_offered(action: Action, where: JobFilter) -> bool:
+    """Is the filter narrow enough for a page to offer the action for all its matches?"""
+    if where.states:
+        return set(where.states) <= set(STATES_FOR[action])
+    return bool(where.tags or where.parent) and (where.error is None or action != "cancel")
+
+
+def choose(store: Store, action: Action, where: JobFilter) -> list[int]:
     narrowed = scopes(action, where)
+    if len(tasks := store.reports.task_names(where)) > 1:
+        raise ConfigError(f"{where.task!r} could be {' or '.join(tasks)}. Give the whole name.")
     if where.ids is not None:
         return list(where.ids)
-    return sorted({job for scope in narrowed for job in backend.job_ids(scope)})
+    states = tuple(state for scope in narrowed for state in scope.states)
+    return store.reports.job_ids(replace(where, state=states))
 
 
-def apply(backend: Backend, action: Action, where: JobFilter, ids: list[int]) -> Changes:
+def change(
+    store: Store,
+    action: Action,
+    where: JobFilter,
+    *,
+    with_parents: bool = False,
+    with_dependants: bool = False,
+) -> Changes:
+    ids = choose(store, action, where)
+    if not (with_parents or with_dependants):
+        return apply(store, action, where, ids)
+    effect = store.reports.effect(action, ids)
+    return apply(store, action, where, *widen(ids, effect, with_parents, with_dependants))
+
+
+def widen(
+    ids: list[int], effect: Effect, with_parents: bool, with_dependants: bool
+) -> tuple[list[int], list[int]]:
+    """The jobs to retry, and the relatives to retry with them."""
+    relatives = sorted(effect.parents * with_parents + effect.dependants * with_dependants)
+    if relatives:  # A job that has been retried already is named only to find those.
+        ids = sorted(set(ids).intersection([*effect.changed, *effect.key_holders]))
+    return ids, relatives
+
+
+def apply(
+    store: Store, action: Action, where: JobFilter, ids: list[int], relatives: Sequence[int] = ()
+) -> Changes:
+    """Change those of `ids` that still match. A retry also revives `relatives`."""
     [scope, *others] = scopes(action, where)
     scope = where if others else scope
-    # A parent is older than its children. It must be revived before them, and go after them.
-    ordered = ids if action == "retry" else ids[::-1]
-    skipped: list[int] = []
+    named = set(ids)
+    ordered = sorted(named.union(relatives), reverse=not _oldest_first(action))
+    changed: set[int] = set()
+    cascade: set[int] = set()
     for start in range(0, len(ordered), _CHUNK):
         chunk = ordered[start : start + _CHUNK]
         # A job may have moved on since it was chosen: a ready one may be running by now.
-        matching = backend.job_ids(replace(scope, ids=tuple(chunk)))
-        skipped += set(chunk).difference(_change(backend, action, matching) if matching else ())
-    return Changes(len(ids) - len(skipped), sorted(skipped))
+        matching = replace(scope, ids=tuple(job for job in chunk if job in named))
+        extra = tuple(job for job in chunk if job not in named)
+        if action != "purge":
+            effect = store.reports.effect(action, [*store.reports.job_ids(matching), *extra])
+            cascade.update(effect.dependants if action == "cancel" else effect.children)
+        changed.update(store.jobs.change(action, matching, extra))
+    if action == "retry":  # A child that was chosen may have been revived before its own turn.
+        changed |= cascade.intersection(ordered)
+    return Changes(len(changed), sorted(set(ordered) - changed), len(cascade - changed))
 
 
-def _change(backend: Backend, action: Action, ids: list[int]) -> list[int]:
-    if action == "retry":
-        return backend.retry(ids)[0]
-    return backend.cancel(ids) if action == "cancel" else backend.purge(ids)
+def summary(action: Action, changes: Changes) -> str:
+    noun = "gathered job" if action == "retry" else "dependant"
+    also = f", and with that {counted(changes.cascade, noun)}" if changes.cascade else ""
+    return f"{PAST[action]} {counted(changes.changed)}{also}."
+
+
+def why_skipped(action: Action, where: JobFilter) -> str:
+    if replace(where, ids=None) == JobFilter():
+        return _WHY_SKIPPED[action]
+    return f"a job that has stopped matching is left alone, and {_WHY_SKIPPED[action]}"
+
+
+def first_of(action: Action, ids: list[int], most: int) -> list[int]:
+    """Those of the chosen jobs that are to be changed first."""
+    return ids[:most] if _oldest_first(action) else ids[-most:]
+
+
+def _oldest_first(action: Action) -> bool:
+    # A parent is older than its children. Retry it before them; cancel or purge it after them.
+    return action == "retry"

@@ -2,110 +2,124 @@
 
 from collections.abc import Iterator
 
-from liteq._admin import reach
-from liteq._admin.reach import Reason
+from liteq._admin import batches, reach, waits
+from liteq._admin.endings import ending
+from liteq._admin.limits import held
+from liteq._admin.remedies import Reason, Remedies, reason
 from liteq._admin.status import WorkerInfo, live_workers
 from liteq._admin.words import counted, moment, span
-from liteq._backends.base import Backend
-from liteq._info import as_datetime, info_of
-from liteq._model import FINISHED, JobFilter, JobRow, Obstacles, Rule, State, read_extras
+from liteq._client.core import Core
+from liteq._client.info import as_datetime, info_of
+from liteq._model.job import FINISHED, State
+from liteq._model.reports import JobRow, Obstacles
+from liteq._model.stored import read_extras
+from liteq._store.store import Store
 
 _PARENTS_NAMED = 10
 
 
-def explain(backend: Backend, state: State, job: JobRow) -> list[Reason]:
-    """Everything that stands in the job's way, or else one line on where it stands."""
+def explain(core: Core, state: State, job: JobRow) -> list[Reason]:
+    """Everything that stands in the job's way, or else one line about its state."""
+    store, remedies = core.store, Remedies(core)
     if state in FINISHED:
-        return [_ending(state, job)]
-    workers = live_workers(backend)
+        return ending(store, remedies, state, job)
+    workers = live_workers(store)
+    wait = None if state == "ready" else store.waits.current(job.id)
+    reasons = [waits.in_wait(store, remedies, job, wait)] if wait else []
     if state == "running":
-        return [_running(job, workers)]
-    around = backend.obstacles(job)
-    reasons = list(_waits(backend, state, job, around))
+        return [*_running(remedies, job, workers), *reasons]
+    around = store.reports.obstacles(job)
+    if state == "waiting" and not wait and job.due_at is not None and job.due_at > around.now:
+        reasons.append(_time(remedies, job, job.due_at, around.now))
+    if job.stage == "blocked" and not wait:
+        reasons += _parents(store, remedies, job)
+    if job.stage == "held":
+        reasons += held(store, remedies, job, around)
     if around.paused:
-        reasons.append(reach.paused(job.queue))
-    takers = reach.takers(workers, job.queue, job.task, job.pin)
+        reasons.append(reach.paused(remedies, job.queue))
+    takers = reach.takers(remedies, workers, job.queue, job.task, job.pin)
     if isinstance(takers, Reason):
         return [*reasons, takers]
-    return reasons or [_in_line(job, takers, around)]
+    if reasons:
+        return reasons
+    if filling := batches.filling(store, remedies, job, takers, around.now):
+        return [filling]
+    return [waits.deadlock(store, remedies, takers) or _in_line(remedies, job, takers, around)]
 
 
-def _ending(state: State, job: JobRow) -> Reason:
-    error = info_of(state, job).error or "no error was recorded"
-    again = f"`liteq retry {job.id}`"
-    if state == "dead":
-        text = f"It is dead after {counted(job.attempts, 'attempt')}: {error}"
-        return Reason("dead", text, f"Mend the cause, then run {again}.")
-    if state == "cancelled":
-        text = f"It did not finish: {error.removeprefix('JobCancelled: ')}."
-        return Reason("cancelled", text, f"To run it after all: {again}.")
-    return Reason("done", "It has succeeded.")
-
-
-def _running(job: JobRow, workers: list[WorkerInfo]) -> Reason:
+def _running(remedies: Remedies, job: JobRow, workers: list[WorkerInfo]) -> Iterator[Reason]:
+    if job.cancelling:
+        yield reason(
+            "cancelling",
+            "It has been asked to stop, and will end as cancelled.",
+            advice="A job in a thread cannot be interrupted, so it may run to its end first.",
+        )
     holder = next((worker for worker in workers if worker.id == job.worker), None)
     if holder is None:
-        rescue = "A live worker will take it back" if workers else "Start a worker to take it back"
-        return Reason("worker_lost", f"Its worker, {job.worker}, is gone.", f"{rescue}.")
-    where = f"process {holder.pid} on {holder.host}"
-    if job.overdue:
-        return Reason(
+        text = f"Its worker, {job.worker}, is gone. Any live worker will take it back."
+        yield reason("worker_lost", text, remedies.doctor() if workers else remedies.start_worker())
+    elif job.overdue:
+        process = reach.process_of(holder)
+        yield reason(
             "overdue",
-            f"It is running past its timeout in {where}, and a thread cannot be killed.",
-            'Restart that worker if the job is stuck. With executor="process", a timeout kills.',
+            f"It is running past its timeout in {process}, and a thread cannot be killed.",
+            remedies.start_worker(slot=job.pin),
+            advice=f"If it is stuck, stop {process}, and start another worker in its place. "
+            'With executor="process", a timeout kills.',
         )
-    return Reason("running", f"It is running, in {where}.")
+    else:
+        yield reason("running", f"It is running, in {reach.process_of(holder)}.")
 
 
-def _waits(backend: Backend, state: State, job: JobRow, around: Obstacles) -> Iterator[Reason]:
-    if state == "waiting" and job.due_at is not None and job.due_at > around.now:
-        when = f"{moment(as_datetime(job.due_at))}, in {span(job.due_at - around.now)}"
-        error = info_of(state, job).error
-        text = f"Its next try is at {when}, after {error}" if error else f"Its time is {when}."
-        hurry = f"To run it now: `liteq retry {job.id}`." if job.stage == "delayed" else None
-        yield Reason("time", text, hurry)
-    if job.stage == "blocked":
-        yield from _parents(backend, job)
-    if job.stage == "held":
-        yield _limit(job, around)
+def _time(remedies: Remedies, job: JobRow, due_at: float, now: float) -> Reason:
+    when = f"{moment(as_datetime(due_at))}, in {span(due_at - now)}"
+    error = info_of("waiting", job).error
+    text = f"Its next try is at {when}, after {error}" if error else f"Its time is {when}."
+    if job.stage == "delayed":
+        debounced = not error and read_extras(job.extras).debounce
+        advice = "Each enqueue with its key puts it off, up to its max_wait." if debounced else None
+        return reason("time", text, remedies.run_now(job.id), advice=advice)
+    return reason("time", text, advice="It can be run early once its parents have finished.")
 
 
-def _parents(backend: Backend, job: JobRow) -> Iterator[Reason]:
-    ids = read_extras(job.extras).parents
-    parents = backend.jobs(JobFilter(ids=ids), len(ids))[::-1]
-    unfinished = [(state, parent) for state, parent in parents if state not in FINISHED]
-    for state, parent in unfinished[:_PARENTS_NAMED]:
-        text = f"It waits for job {parent.id} ({parent.task}), which is {state}."
-        yield Reason("parent", text, f"See `liteq show {parent.id}`.")
-    if (more := len(unfinished) - _PARENTS_NAMED) > 0:
-        yield Reason("parent", f"It waits for {counted(more, 'other job')} too.")
-    if not unfinished:
-        yield Reason("parent", "Its parents have finished, and a worker has yet to notice.")
+def _parents(store: Store, remedies: Remedies, job: JobRow) -> Iterator[Reason]:
+    extras = read_extras(job.extras)
+    parents = [parent for _, parent in sorted(store.reports.relatives(extras.parents).items())]
+    broken = [p for p in parents if p.state in ("dead", "cancelled") and not extras.regardless]
+    waited_for = broken or [parent for parent in parents if parent.state not in FINISHED]
+    for parent in waited_for[:_PARENTS_NAMED]:
+        subject = "It is about to be cancelled, since it needs" if broken else "It waits for"
+        text = f"{subject} job {parent.id} ({parent.task}), which is {parent.state}."
+        yield reason("parent", text, remedies.show(parent.id))
+    if (more := len(waited_for) - _PARENTS_NAMED) > 0:
+        yield reason("parent", f"The same goes for {counted(more, 'other job')}.")
+    earlier = store.reports.relatives([extras.follows] if extras.follows else []).values()
+    if unfinished := [job for job in earlier if job.state not in FINISHED]:
+        text = f"It follows job {unfinished[0].id}, which has the same unique key and has started."
+        yield reason("key", text, remedies.show(unfinished[0].id))
+    elif not waited_for:
+        yield reason("parent", "Its parents have finished, and a worker has yet to notice.")
 
 
-def _limit(job: JobRow, around: Obstacles) -> Reason:
-    rule = read_extras(job.extras).rule or Rule(running=1)
-    parts = [f"{rule.running} at once"] if rule.running else []
-    parts += [f"{counted(rule.starts, 'start')} per {span(rule.window)}"] if rule.starts else []
-    key = str(job.gate).partition("\t")[2]
-    text = f"It is held by a limit of {' and '.join(parts)}{f' for the key {key!r}' if key else ''}"
-    text += f", with {around.gate_running} running and {around.gate_ready} ready."
-    if around.gate_opens_at is not None and around.gate_opens_at > around.now:
-        text += f" The rate allows another in {span(around.gate_opens_at - around.now)}."
-    return Reason("limit", text, "Wait for its turn, or raise the task's Limit.")
-
-
-def _in_line(job: JobRow, takers: list[WorkerInfo], around: Obstacles) -> Reason:
+def _in_line(
+    remedies: Remedies, job: JobRow, takers: list[WorkerInfo], around: Obstacles
+) -> Reason:
     ahead = f" It is behind {counted(around.ahead)} in its queue." if around.ahead else ""
-    if all(w.running >= w.concurrency or w.id in around.secluded for w in takers):
+    # No other worker could take a pinned job.
+    actions = [remedies.list_running()] + [remedies.start_worker()] * (not job.pin)
+    if all(worker.stuck for worker in takers):
+        text = "Every worker that could take it is full of threads that are past their timeout."
+        advice = f"If they are stuck, stop {reach.process_of(takers[0])}, and start another worker."
+        return reason("busy", text + ahead, *actions, advice=advice)
+    if all(w.running >= w.concurrency or w.id in around.in_quarantine for w in takers):
         running = counted(sum(worker.running for worker in takers))
-        return Reason(
-            "busy",
-            f"Every worker that could take it is busy, with {running} running.{ahead}",
-            "Add workers or raise --concurrency. See `liteq jobs --state running`.",
-        )
+        text = f"Every worker that could take it is busy, with {running} running.{ahead}"
+        return reason("busy", text, *actions, advice="Wait, or raise the workers' --concurrency.")
     if job.crashes > 1:
         text = f"After {job.crashes} crashes it must run alone, once a worker has nothing running."
-        return Reason("crashes", text, "Wait for the running jobs, or start another worker.")
+        return reason("crashes", text, *actions, advice="Wait for the running jobs to end.")
     text = f"Nothing holds it back, and a worker has room for it.{ahead}"
-    return Reason("next", text, "If it does not start within seconds, run `liteq doctor`.")
+    advice = "It should start within seconds."
+    if read_extras(job.extras).joins_waiting and not job.attempts:
+        advice += " If an enqueue with connection= has joined it, that transaction must end first."
+    return reason("next", text, remedies.doctor(), advice=advice)

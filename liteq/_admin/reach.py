@@ -1,63 +1,69 @@
 """Which live workers would take a job, or why none would."""
 
-from dataclasses import dataclass, replace
-from shlex import quote
-from typing import Literal
+from difflib import get_close_matches
 
+from liteq._admin.remedies import Reason, Remedies, reason
 from liteq._admin.status import WorkerInfo
-from liteq._errors import did_you_mean
-
-Cause = Literal[
-    "time", "parent", "limit", "paused", "no_worker", "queue", "task", "pin", "isolated", "busy",
-    "crashes", "next", "running", "overdue", "worker_lost", "done", "dead", "cancelled",
-]  # fmt: skip
 
 
-@dataclass(frozen=True)
-class Reason:
-    cause: Cause
-    text: str
-    remedy: str | None = None
+def no_worker(remedies: Remedies, pin: int = 0) -> Reason:
+    return reason("no_worker", "No worker is running.", remedies.start_worker(slot=pin))
 
 
-NO_WORKER = Reason("no_worker", "No worker is running.", "Start one: `liteq worker MODULE:APP`.")
+def paused(remedies: Remedies, queue: str) -> Reason:
+    return reason("paused", f"The queue {queue!r} is paused.", remedies.resume(queue))
 
 
-def paused(queue: str) -> Reason:
-    return Reason(
-        "paused", f"The queue {queue!r} is paused.", f"Run `liteq resume {quote(queue)}`."
-    )
-
-
-def takers(workers: list[WorkerInfo], queue: str, task: str, pin: int) -> list[WorkerInfo] | Reason:
-    able = [worker for worker in workers if worker.slot is not None]
-    if not able:
-        return replace(NO_WORKER, text="Every live worker is stopping.") if workers else NO_WORKER
-    among = "No live worker"
+def takers(
+    remedies: Remedies, workers: list[WorkerInfo], queue: str, task: str, pin: int
+) -> list[WorkerInfo] | Reason:
+    if not workers:
+        return no_worker(remedies, pin)
+    start = remedies.start_worker(slot=pin)
+    if not (able := [worker for worker in workers if worker.slot is not None]):
+        return reason("no_worker", "Every live worker is stopping.", start)
+    among, first = "No live worker", ""
     if pin:
         if not (able := [worker for worker in able if worker.slot == pin]):
-            return Reason(
+            return reason(
                 "pin",
                 f"No live worker holds slot {pin}, to which {task} is pinned.",
-                f"Run at least {pin} workers, or one with LITEQ_WORKER_INDEX={pin}.",
+                start,
+                advice=f"Run at least {pin} workers, or one that asks for this slot.",
             )
         among = f"{task} is pinned to slot {pin}, where no worker"
+        first = f" First stop {process_of(able[0])}, which has the slot."
     if not (serving := [w for w in able if w.queues is None or queue in w.queues]):
-        return Reason(
+        return reason(
             "queue",
             f"{among} serves the queue {queue!r}.",
-            f"Add it to a worker's --queues, or start one with `--queues {quote(queue)}`.",
+            start if pin else remedies.start_worker(queue=queue),
+            advice=f"Add it to a worker's --queues, or start another worker.{first}",
         )
     if not (knowing := [worker for worker in serving if task in worker.tasks]):
         known = {name for worker in serving for name in worker.tasks}
-        return Reason(
+        guess = _guess(task, known)
+        return reason(
             "task",
             f"{among} on the queue {queue!r} knows the task {task!r}.",
-            "Deploy its code, add its module to the App's include=, or list its former name in "
-            f"aliases=. {did_you_mean(task, known) if known else ''}".rstrip(),
+            start,
+            advice="Deploy its code, add its module to the App's include=, or list its former "
+            f"name in aliases=. Only a worker that starts after that knows it.{first}{guess}",
         )
-    return [worker for worker in knowing if pin or not worker.isolated] or Reason(
+    return [worker for worker in knowing if pin or not worker.isolated] or reason(
         "isolated",
         f"Every worker that could run {task} is isolated, and takes only pinned jobs.",
-        "Start another worker, or shorten LITEQ_ISOLATED_WORKERS.",
+        start,
+        advice="Add a worker, or shorten LITEQ_ISOLATED_WORKERS.",
     )
+
+
+def _guess(task: str, known: set[str]) -> str:
+    """Names are compared without their modules, which would make all of one module look alike."""
+    by_function = {name.rpartition(".")[2]: name for name in sorted(known)}
+    close = get_close_matches(task.rpartition(".")[2], by_function, n=1)
+    return f" Did you mean {by_function[close[0]]!r}?" if close else ""
+
+
+def process_of(worker: WorkerInfo) -> str:
+    return f"process {worker.pid} on {worker.host}"

@@ -5,10 +5,12 @@ from datetime import datetime
 
 from msgspec.structs import asdict
 
-from liteq._backends.base import Backend
-from liteq._backends.sql.meta import MOVED_TO
-from liteq._info import as_datetime
-from liteq._model import JobFilter, State, WorkerRow
+from liteq._client.info import as_datetime
+from liteq._errors import SchemaError
+from liteq._model.job import State
+from liteq._model.reports import Counts, WorkerRow
+from liteq._store.sql.meta import MOVED_TO
+from liteq._store.store import Store
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +37,12 @@ class WorkerInfo:
     isolated: bool  # It runs only what is pinned to its slot.
     started_at: datetime
     heartbeat_at: datetime
+    overdue: int = 0  # Slots held by threads that are past their timeout.
+
+    @property
+    def stuck(self) -> bool:
+        """Do overdue jobs hold all of its slots?"""
+        return self.overdue >= self.concurrency
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +57,7 @@ class Status:
 
 @dataclass(frozen=True, kw_only=True)
 class DeadGroup:
-    """The dead jobs of one task that share an error class. The message is the newest job's."""
+    """The dead jobs of one task that share an error class. `newest` is the last to die."""
 
     error: str
     task: str
@@ -59,33 +67,34 @@ class DeadGroup:
     died_at: datetime
 
 
-def status(backend: Backend) -> Status:
-    queues = backend.queues()
+def status(store: Store, counts: Counts | None = None) -> Status:
+    counts = counts or store.reports.overview()
+    queues = counts.queues
     ages = [queue.oldest_ready_age for queue in queues if queue.oldest_ready_age is not None]
     return Status(
-        store=backend.name,
-        at=as_datetime(backend.now()),
+        store=store.name,
+        at=as_datetime(store.now()),
         # Summed, so that each job is counted once and the queues add up to the totals.
         counts={
             "waiting": sum(queue.waiting for queue in queues),
             "ready": sum(queue.ready for queue in queues),
             "running": sum(queue.running for queue in queues),
-            "done": backend.count(JobFilter(state="done")),
+            "done": counts.done,
             "dead": sum(queue.dead for queue in queues),
-            "cancelled": backend.count(JobFilter(state="cancelled")),
+            "cancelled": counts.cancelled,
         },
         oldest_ready_age=max(ages, default=None),
         queues=[QueueInfo(**asdict(queue)) for queue in queues],
-        workers=live_workers(backend),
+        workers=live_workers(store),
     )
 
 
-def live_workers(backend: Backend) -> list[WorkerInfo]:
-    workers = map(_describe, backend.live_workers())
+def live_workers(store: Store) -> list[WorkerInfo]:
+    workers = map(_describe, store.workers.live())
     return sorted(workers, key=lambda worker: (worker.slot is None, worker.slot))
 
 
-def dead_groups(backend: Backend, limit: int) -> list[DeadGroup]:
+def dead_groups(store: Store, limit: int) -> list[DeadGroup]:
     return [
         DeadGroup(
             error=row.error,
@@ -95,28 +104,35 @@ def dead_groups(backend: Backend, limit: int) -> list[DeadGroup]:
             message=row.message,
             died_at=as_datetime(row.died_at),
         )
-        for row in backend.dead_groups(limit)
+        for row in store.reports.dead_groups(limit)
     ]
 
 
 def _describe(row: WorkerRow) -> WorkerInfo:
-    member, profile = row.member, row.profile
+    record, profile = row.record, row.profile
     return WorkerInfo(
-        id=member.id,
-        slot=member.slot,
+        id=record.id,
+        slot=record.slot,
         host=profile.host,
         pid=profile.pid,
         running=row.running,
         concurrency=profile.concurrency,
         queues=profile.queues,
         tasks=profile.tasks,
-        isolated=member.slot in profile.isolated_slots,
-        started_at=as_datetime(member.started_at),
-        heartbeat_at=as_datetime(member.heartbeat_at),
+        isolated=record.slot in profile.isolated_slots,
+        started_at=as_datetime(record.started_at),
+        heartbeat_at=as_datetime(record.heartbeat_at),
+        overdue=row.overdue,
     )
 
 
-def moved_warning(backend: Backend) -> str | None:
+def moved_warning(store: Store) -> str | None:
     """A file that `liteq move` has left can still be read, and looks like a stalled queue."""
-    target = backend.meta().get(MOVED_TO)
-    return target and f"{backend.name} is out of date: its jobs have moved to {target}."
+    target = store.database.meta().get(MOVED_TO)
+    return target and f"{store.name} is out of date: its jobs have moved to {target}."
+
+
+def is_missing(error: Exception) -> bool:
+    """Does it say that the store has yet to be made?"""
+    signs = ("does not exist. Correct the DSN, or create it", "has no liteq tables")
+    return isinstance(error, SchemaError) and any(sign in str(error) for sign in signs)

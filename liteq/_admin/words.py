@@ -1,10 +1,14 @@
 """Numbers, times and jobs as people read them."""
 
+import re
+from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from liteq._info import JobInfo
+from liteq._client.info import JobInfo
+from liteq._model.job import State
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+_NOUNS = {"d": "day", "h": "hour", "m": "minute", "s": "second"}
 
 
 def span(seconds: float) -> str:
@@ -20,6 +24,20 @@ def span(seconds: float) -> str:
     return " ".join(filter(None, parts[:2]))
 
 
+def percentile(seconds: float | None) -> str:
+    """In no more digits than a histogram can vouch for."""
+    if seconds is None:
+        return "-"
+    if seconds < 0.001:
+        return "<1ms"
+    rounded = float(f"{seconds:.2g}")
+    return f"{rounded:g}s" if 1 <= rounded < 60 else span(rounded)
+
+
+def rate(per_minute: float) -> str:
+    return f"{per_minute:,.0f}" if per_minute >= 10 else f"{per_minute:.2g}"
+
+
 def relative(at: datetime, now: datetime) -> str:
     ahead = (at - now).total_seconds()
     if abs(ahead) < 1:
@@ -31,12 +49,41 @@ def moment(at: datetime) -> str:
     return f"{at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
-def counted(count: int, noun: str = "job") -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def weekday_and_moment(at: datetime) -> str:
+    return f"{at.astimezone(UTC):%a} {moment(at)}"
 
 
-def progress(done: float, total: float | None) -> str:
-    return f"{done:,.10g}" if total is None else f"{done:,.10g} of {total:,.10g}"
+def timing(stored: str) -> str:
+    """A schedule's timing, with "every 604800s" as "every 7 days". Nothing is rounded away."""
+    if not (whole := re.fullmatch(r"every ([1-9][0-9]{0,14})s", stored)):
+        return stored
+    left, parts = int(whole[1]), []
+    for unit, size in _UNITS:
+        amount, left = divmod(left, size)
+        parts += [counted(amount, _NOUNS[unit])] if amount else []
+    text = " ".join(parts)
+    return f"every {text.removeprefix('1 ') if len(parts) == 1 else text}"
+
+
+def tally(
+    counts: Mapping[State | None, int] | Mapping[State, int], noun: str, plural: str | None = None
+) -> str:
+    """Such as "3 parents: 2 done, 1 dead"."""
+    states = ", ".join(f"{count:,} {state or 'no longer kept'}" for state, count in counts.items())
+    return f"{counted(sum(counts.values()), noun, plural)}: {states}"
+
+
+def state(job: JobInfo) -> str:
+    return "cancelling" if job.cancelling else job.state
+
+
+def counted(count: int, noun: str = "job", plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or f'{noun}s'}"
+
+
+def progress(done: float, total: float | None, message: str | None = None) -> str:
+    amount = f"{done:,.10g}" if total is None else f"{done:,.10g} of {total:,.10g}"
+    return f"{amount}: {message}" if message else amount
 
 
 def facts(job: JobInfo) -> dict[str, object]:
@@ -51,6 +98,8 @@ def facts(job: JobInfo) -> dict[str, object]:
         "Pinned to": job.pin and f"slot {job.pin}",
         "Unique key": job.unique_key,
         "Schedule": job.schedule,
+        "Gathered by": job.gathered_by and f"job {job.gathered_by}",
+        "Tags": ", ".join(job.tags) or None,
         "Metadata": job.metadata or None,
     }
     return {label: value for label, value in named.items() if value is not None}

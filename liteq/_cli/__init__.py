@@ -1,13 +1,15 @@
 """The `liteq` command."""
 
 import importlib
+import io
 import re
+import sys
 from typing import Any
 
 import click
 
 from liteq._errors import LiteqError, did_you_mean
-from liteq._text import printable
+from liteq._util.text import printable
 
 # Each command's module is imported only when it is used, which keeps a worker small.
 _MODULES = {
@@ -17,6 +19,7 @@ _MODULES = {
     "show": "jobs",
     "schedules": "schedules",
     "enqueue": "enqueue",
+    "signal": "signal",
     "retry": "change",
     "cancel": "change",
     "purge": "change",
@@ -24,14 +27,17 @@ _MODULES = {
     "resume": "change",
     "web": "web",
     "health": "health",
-    "doctor": "care",
-    "backup": "care",
+    "doctor": "doctor",
+    "backup": "doctor",
+    "compact": "compact",
     "migrate": "migrate",
     "move": "move",
 }
 
 
 class _Commands(click.Group):
+    """Imports each command when it is used, and prints liteq's errors without a traceback."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
 
@@ -64,5 +70,9 @@ class _Commands(click.Group):
 
 @click.group("liteq", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="liteq-jobs")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Run and operate a liteq job queue."""
+    # Python does the same for stderr. A worker's stdout belongs to its jobs.
+    if context.invoked_subcommand != "worker" and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -2,10 +2,10 @@
 
 import click
 
-from liteq._app import App
-from liteq._backends.schema import VERSION
 from liteq._cli.common import print_json, say, with_store
+from liteq._client.app import App
 from liteq._errors import SchemaError
+from liteq._store.schema import VERSION
 
 
 @click.command()
@@ -25,23 +25,23 @@ def migrate(app: App, as_json: bool, sql: bool, since: int | None, check: bool) 
         raise click.UsageError("Give --sql or --check, not both.")
     if since is not None and not sql:
         raise click.UsageError("--from goes with --sql. A store knows its own version.")
-    backend = app._core.backend
+    store = app._core.store
     if sql:
-        _print_sql(backend.migration_sql(since or 0), as_json)
+        _print_sql(store.database.migration_sql(since or 0), as_json)
         return
     try:
-        applied = [] if check else backend.migrate()
-        version = int(backend.meta()["version"])
+        applied = [] if check else store.database.migrate()
+        version = int(store.database.meta()["version"])
     except SchemaError as error:
         if not as_json:
             raise
-        print_json({"store": backend.name, "current": False, "problem": str(error)})
+        print_json({"store": store.name, "current": False, "problem": str(error)})
         raise click.exceptions.Exit(1) from error
     if as_json:
-        print_json({"store": backend.name, "current": True, "version": version, "applied": applied})
+        print_json({"store": store.name, "current": True, "version": version, "applied": applied})
     else:
         state = "was migrated to" if applied else "is up to date, at"
-        say(f"{backend.name} {state} schema version {version}.")
+        say(f"{store.name} {state} schema version {version}.")
 
 
 def _print_sql(statements: list[str], as_json: bool) -> None:

@@ -6,11 +6,14 @@ from contextlib import ExitStack, closing
 
 import click
 
-from liteq._backends import create_backend
-from liteq._backends.base import Backend
+from liteq._admin.remedies import Remedies
 from liteq._cli.common import print_json, say
-from liteq._errors import ConfigError
-from liteq._model import StoreSettings
+from liteq._client.app import App
+from liteq._errors import ConfigError, SchemaError
+from liteq._model.settings import StoreSettings
+from liteq._store import open_database
+from liteq._store.database import Database
+from liteq._store.sqlite.known_driver import with_known_driver
 
 
 @click.command()
@@ -29,16 +32,18 @@ def move(source: str, target: str | None, schema: str | None, unfence: bool, as_
         raise click.UsageError("Give SOURCE and TARGET, or --unfence and one store.")
     with ExitStack() as stack:
 
-        def store(dsn: str) -> Backend:
+        def store(dsn: str) -> Database:
+            dsn = with_known_driver(dsn)
             # A fence that a power cut could undo would let both stores run the same jobs.
             settings = StoreSettings(dsn, durability="full", migrate=False, schema=schema)
-            return stack.enter_context(closing(create_backend(settings)))
+            return stack.enter_context(closing(open_database(settings)))
 
         first, second = store(source), None if target is None else store(target)
         try:
             if second is None:
                 _unfence(first, as_json)
             else:
+                _require_tables(second)
                 _move(first, second, as_json)
         except ImportError as error:
             raise ConfigError(
@@ -46,8 +51,17 @@ def move(source: str, target: str | None, schema: str | None, unfence: bool, as_
             ) from error
 
 
-def _move(source: Backend, target: Backend, as_json: bool) -> None:
-    from liteq._backends.move import Move
+def _require_tables(target: Database) -> None:
+    try:
+        target.meta()
+    except SchemaError as error:
+        # Bare, `liteq migrate` would go to the file that is being left.
+        with closing(App(target.settings.dsn, schema=target.settings.schema)) as app:
+            raise SchemaError(Remedies(app._core).completed(str(error))) from error
+
+
+def _move(source: Database, target: Database, as_json: bool) -> None:
+    from liteq._store.move.run import Move
 
     mover = Move(source, target)
     mover.fence()
@@ -71,8 +85,8 @@ def _move(source: Backend, target: Backend, as_json: bool) -> None:
     say(f"{source.name} now refuses jobs and workers. Give the new DSN to all that used it.")
 
 
-def _unfence(store: Backend, as_json: bool) -> None:
-    from liteq._backends.move import unfence
+def _unfence(store: Database, as_json: bool) -> None:
+    from liteq._store.move.run import unfence
 
     lifted = unfence(store)
     if as_json:

@@ -7,9 +7,12 @@ from contextlib import suppress
 
 import click
 
-from liteq._app import App
+from liteq._admin.remedies import Remedies
+from liteq._admin.status import is_missing
 from liteq._cli.common import print_json, say, with_store
-from liteq._errors import ConfigError
+from liteq._client.app import App
+from liteq._errors import ConfigError, SchemaError
+from liteq._util.notation import PLACEHOLDER, unquoted
 
 
 @click.command()
@@ -33,19 +36,37 @@ def web(
             f"`liteq web` needs the web extra, as {error.name} is missing. In liteq's source "
             'folder, run: pip install ".[web]"'
         ) from error
-    # Not an option, which `ps` would show to every user of the machine.
-    password = os.environ.get("LITEQ_WEB_PASSWORD") or None
+    password = _password()
     site = Site(app, password=password, allowed_hosts=[*names, host], read_only=read_only)
-    app._core.backend.verify()
+    try:
+        app._core.store.database.verify()
+    except SchemaError as error:
+        if not is_missing(error):
+            raise
+        advice = Remedies(app._core).completed(str(error))
+        say(f"{advice} Until then, the dashboard shows how to begin.", err=True)
     with _listen(host, port, protected=password is not None, proxied=bool(names)) as listener:
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
         if as_json:
             print_json({"url": url})
         else:
-            say(f"The dashboard of {app._core.backend.name} is at {url}")
+            say(f"The dashboard of {app._core.store.name} is at {url}")
         config = uvicorn.Config(site, log_level="warning", lifespan="off", ws="none")
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
+
+
+def _password() -> str | None:
+    # Not an option, which `ps` would show to every user of the machine. A secret that was made
+    # from a file often ends in a newline, which no browser can send.
+    password = os.environ.get("LITEQ_WEB_PASSWORD", "").rstrip("\r\n")
+    # Only with brackets, since a real password may start with a dollar sign.
+    if (text := unquoted(password)).endswith(("}", ")")) and PLACEHOLDER.fullmatch(text):
+        raise ConfigError(
+            "LITEQ_WEB_PASSWORD holds a variable that was not expanded, which anyone could guess. "
+            "Give its value, or have the shell or the deployment tool expand it."
+        )
+    return password or None
 
 
 def _listen(host: str, port: int, *, protected: bool, proxied: bool) -> socket.socket:

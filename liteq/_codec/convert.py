@@ -13,7 +13,16 @@ from liteq._codec.refusal import Refusal, describe, subscript
 
 
 def convert_plain(value: Any, hint: Hint) -> Any:
-    return _Walk(hint, _convert).visit(value, hint.annotation)
+    if hint.converts:
+        value = _Walk(hint, _convert).visit(value, hint.annotation)
+    if hint.revealed is hint or not hint.revealed.converts:
+        return value
+    try:
+        return _Walk(hint.revealed, _convert).visit(value, hint.annotation)
+    except Refusal:
+        # No producer has checked it, since a plain value makes none of them import the class.
+        hint.warn_once("does not fit its annotation, and is passed as it is. Send one that fits.")
+        return value
 
 
 def refuse_plain(value: Any, hint: Hint) -> None:
@@ -39,6 +48,8 @@ def _refuse(value: Any, classes: list[type]) -> Any:
 
 
 class _Walk:
+    """Visits a value beside its annotation, and calls `on_plain` where it needs converting."""
+
     def __init__(self, hint: Hint, on_plain: Callable[[Any, list[type]], Any]) -> None:
         self._hint = hint
         self._on_plain = on_plain
@@ -48,7 +59,7 @@ class _Walk:
         if value is None or annotation is Any or type(value) in self._hint.names:
             return value
         classes, readings, failure = [], [], None
-        for option in options(annotation):
+        for option in options(annotation, [], reveal=self._hint.reveals):
             if is_modelled(cls := get_origin(option) or option):
                 classes.append(cls)
             elif _admits(option, value):

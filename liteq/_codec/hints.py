@@ -1,8 +1,9 @@
-"""Reading annotations: what they mean, and which classes they let a stored value name."""
+"""Reading type hints: what they mean, and which classes they let a stored value name."""
 
 import contextlib
 import functools
 import inspect
+import logging
 import sys
 import types
 import typing
@@ -11,7 +12,10 @@ from collections.abc import Iterator
 from enum import Enum
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
+from liteq._codec.hidden import Hidden, evaluate
 from liteq._codec.objects import is_pydantic, is_record, is_scalar_subclass
+
+log = logging.getLogger("liteq")
 
 # From 3.14, reading an annotation evaluates it, and an undefined name would raise.
 if sys.version_info >= (3, 14):
@@ -28,19 +32,50 @@ _ANY_CALL = inspect.signature(lambda *args, **kwargs: None)
 
 
 class Hint:
-    """One annotation, with the application's classes that can be reached from it."""
+    """One annotation, with the application's classes that can be reached from it.
 
-    def __init__(self, annotation: Any = Any) -> None:
+    The parts that are `Hidden` count as `Any`, except in `revealed`.
+    """
+
+    def __init__(self, annotation: Any = Any, where: str = "", *, reveal: bool = False) -> None:
         self.annotation = annotation
-        found = [
-            cls for cls in _reachable(annotation) if is_modelled(cls) or is_scalar_subclass(cls)
-        ]
+        self.reveals = reveal
+        self._where = where
+        self._hidden: list[Hidden] = []
+        self._warned = False
+        reached = _reachable(annotation, self._hidden, reveal=reveal)
+        found = [cls for cls in reached if is_modelled(cls) or is_scalar_subclass(cls)]
         uses = Counter(cls.__name__ for cls in found)
         # The short name survives a move to another module, and running a file as a script.
         self.names = {c: c.__name__ if uses[c.__name__] == 1 else _full_name(c) for c in found}
         self.classes = {name: cls for cls, name in self.names.items()}
         self.classes |= {_full_name(cls): cls for cls in found}
         self.converts = any(map(is_modelled, found))
+
+    @functools.cached_property
+    def revealed(self) -> "Hint":
+        """The same with its hidden parts evaluated, which may import their modules."""
+        if self.reveals or not self._hidden:
+            return self
+        return Hint(self.annotation, self._where, reveal=True)
+
+    @property
+    def problem(self) -> str:
+        """Why a part of the annotation cannot be evaluated at all, if that is so."""
+        return next((part.problem for part in self.revealed._hidden if part.problem), "")
+
+    def warn_once(self, text: str) -> None:
+        if not self._warned:
+            self._warned = True
+            log.warning("%s %s", self._where, text)
+
+    def warn_if_lost(self, name: str) -> None:
+        """For a subclass of str or int that goes as a plain value."""
+        if self.problem:
+            self.warn_once(
+                f"holds a {name!r:.80}, which arrives as a plain value because its annotation "
+                f"cannot be evaluated ({self.problem}). Import the class at the top of the module."
+            )
 
 
 def is_modelled(option: Any) -> bool:
@@ -53,10 +88,15 @@ def is_typed_dict(option: Any) -> bool:
     return isinstance(option, type) and issubclass(option, dict) and hasattr(option, "__total__")
 
 
-def signature_of(fn: Any) -> inspect.Signature:
-    """The signature of `fn` with every annotation evaluated, or `Any` where it cannot be."""
+def safe_signature(fn: Any) -> inspect.Signature:
+    """`inspect.signature`, which no annotation can make fail."""
+    return inspect.signature(fn, **_SIGNATURE_OPTIONS)
+
+
+def bare_signature(fn: Any) -> inspect.Signature:
+    """What a caller of `fn` has to pass, with the annotations as they were written."""
     try:
-        signature = inspect.signature(fn, **_SIGNATURE_OPTIONS)
+        signature = safe_signature(fn)
     except (TypeError, ValueError):  # None, or a builtin that does not publish one.
         signature = _ANY_CALL
     with contextlib.suppress(TypeError, ValueError):
@@ -65,7 +105,12 @@ def signature_of(fn: Any) -> inspect.Signature:
         spelt_out = all(p.kind not in _VARIADIC for p in outer.parameters.values())
         if spelt_out and len(outer.parameters) != len(signature.parameters):
             signature = outer
-    scope = _scope(fn)
+    return signature
+
+
+def signature_of(fn: Any) -> inspect.Signature:
+    """The signature of `fn` with every annotation evaluated, or `Hidden` where it cannot be."""
+    signature, scope = bare_signature(fn), _scope(fn)
     return signature.replace(
         parameters=[
             p.replace(annotation=_evaluate(p.annotation, scope))
@@ -75,23 +120,33 @@ def signature_of(fn: Any) -> inspect.Signature:
     )
 
 
-def options(annotation: Any) -> Iterator[Any]:
-    """The alternatives that an annotation offers, with aliases and qualifiers removed."""
+def options(annotation: Any, met: list[Hidden], *, reveal: bool) -> Iterator[Any]:
+    """The alternatives that an annotation offers. Its hidden parts are added to `met`."""
+    for option in _options(annotation):
+        if not isinstance(option, Hidden):
+            yield option
+        else:
+            met.append(option)
+            yield from options(option.revealed if reveal else Any, met, reveal=reveal)
+
+
+def _options(annotation: Any) -> Iterator[Any]:
+    """Removes aliases and qualifiers."""
     origin, args = get_origin(annotation), get_args(annotation)
     if origin in (typing.Union, types.UnionType):
         for arg in args:
-            yield from options(arg)
+            yield from _options(arg)
     elif origin in (Annotated, typing.Final, typing.Required, typing.NotRequired):
-        yield from options(args[0])
+        yield from _options(args[0])
     elif origin is Literal:
         yield from (type(arg) if isinstance(arg, Enum) else Literal[arg] for arg in args)
     elif isinstance(annotation, typing.NewType):
-        yield from options(annotation.__supertype__)
+        yield from _options(annotation.__supertype__)
     elif isinstance(annotation, TypeVar):
         for arg in annotation.__constraints__ or [annotation.__bound__ or Any]:
-            yield from options(arg)
+            yield from _options(arg)
     elif type(annotation).__name__ == "TypeAliasType":
-        yield from options(_aliased(annotation))
+        yield from _options(_aliased(annotation))
     else:
         yield annotation
 
@@ -111,12 +166,12 @@ def field_hints(cls: Any) -> dict[str, Any]:
     return hints
 
 
-def _reachable(annotation: Any) -> list[type]:
+def _reachable(annotation: Any, met: list[Hidden], *, reveal: bool) -> list[type]:
     # Keyed by id, since annotations need not be hashable. The values keep the ids in use.
     seen: dict[int, Any] = {}
     pending = [annotation]
     while pending:
-        for option in options(pending.pop()):
+        for option in options(pending.pop(), met, reveal=reveal):
             if id(option) in seen or get_origin(option) in (Literal, typing.ClassVar):
                 continue
             seen[id(option)] = option
@@ -134,18 +189,16 @@ def _aliased(alias: Any) -> Any:
     try:
         return _evaluate(alias.__value__, _module_scope(alias))
     except NameError:
-        return Any
+        return Hidden(alias.__name__, {})  # Its value has no text that could be evaluated again.
 
 
 def _evaluate(annotation: Any, scope: dict[str, Any]) -> Any:
     if annotation is inspect.Parameter.empty:
         return Any
-    holder = types.SimpleNamespace(__annotations__={"it": annotation})
     try:
-        # With separate locals, typing does not reuse another module's reading of list["Name"].
-        return typing.get_type_hints(holder, scope, {})["it"]
+        return evaluate(annotation, scope)
     except Exception:  # An annotation is any expression, so it can fail in any way.
-        return Any
+        return Hidden(annotation, scope)
 
 
 def _scope(fn: Any) -> dict[str, Any]:

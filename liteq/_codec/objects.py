@@ -3,6 +3,7 @@
 import dataclasses
 import sys
 from enum import Enum
+from pathlib import PurePath
 from typing import Any
 
 import msgspec
@@ -89,6 +90,8 @@ def from_plain(cls: Any, value: Any) -> Any:
 
 
 def _from_plain_field(cls: Any, value: Any) -> Any:
+    if isinstance(cls, type) and issubclass(cls, PurePath):
+        return cls(value)
     return cls.model_validate(value) if is_pydantic(cls) else value
 
 

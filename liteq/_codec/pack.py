@@ -8,50 +8,18 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum, Flag
+from pathlib import Path, PurePath
 from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from liteq._codec.hints import Hint, is_modelled
 from liteq._codec.objects import alike, fields_of, is_pydantic, is_record
+from liteq._codec.plain import INT_MAX, INT_MIN, WORTH_REMEMBERING
 from liteq._codec.refusal import Refusal, TooDeep, TooLarge, describe, subscript
-from liteq._codec.unpack import Unpacker
-
-INT_MIN, INT_MAX = -(2**63), 2**63 - 1
+from liteq._codec.unpack import PATHS, Unpacker
 
 has_surrogate = re.compile("[\ud800-\udfff]").search
-
-
-def room_after_json(values: Iterable[Any], room: int, depth: int = 0) -> int:
-    """Negative unless the values are plain JSON that may fit, and so need no `Packer`.
-
-    It does not look for lone surrogates, which the JSON encoder rejects by itself.
-    """
-    for value in values:
-        cls = type(value)
-        if cls is str:
-            room -= len(value)
-        elif cls is int:
-            if not INT_MIN <= value <= INT_MAX:
-                return -1
-        elif cls is float:
-            if not math.isfinite(value):
-                return -1
-        elif cls is dict or cls is list:
-            if cls is dict:
-                for key in value:
-                    if type(key) is not str:
-                        return -1
-                if len(value) == 1 and key.startswith("~"):
-                    return -1
-                value = value.values()
-            if depth >= TooDeep.LIMIT:
-                return -1
-            if (room := room_after_json(value, room - len(value), depth + 1)) < 0:
-                return -1
-        elif value is not None and cls is not bool:
-            return -1
-    return room
 
 
 def _zoned(value: datetime | time) -> str | list[Any]:
@@ -76,55 +44,77 @@ _LEAVES: dict[type, Callable[[Any], Any]] = {
     UUID: lambda value: {"~uuid": str(value)},
     Decimal: lambda value: {"~decimal": str(value)},
 }
+_PATH_NAMES = {type(cls()): name for name, cls in PATHS.items()}
 
 
 class Packer:
     """Packs one value."""
 
     def __init__(self, hint: Hint, max_bytes: float = math.inf) -> None:
+        self.size = 0  # The JSON of what has been packed has at least this many bytes.
         self._hint = hint
         self._max_bytes = max_bytes
-        # An upper bound on the space left. It ends the walk of a value that repeats its parts.
-        self._room = max_bytes
         self._within_record = False
+        self._paths = 0
+        # The value is kept so that its id stays its own. Then its node, size and count of paths.
+        self._packed: dict[object, tuple[Any, Any, int, int]] = {}
 
     def pack(self, value: Any, depth: int = 0) -> Any:
         cls = type(value)
         if cls is str:
-            self._room -= len(value)
+            self._spend(len(value))
             if value.isascii() or not has_surrogate(value):
                 return value
             return {"~str": b64encode(value.encode(errors="surrogatepass")).decode()}
         if cls is int:
-            return value if INT_MIN <= value <= INT_MAX else {"~int": hex(value)}
+            return value if INT_MIN <= value <= INT_MAX else self._leaf({"~int": hex(value)})
         if cls is float:
             return value if math.isfinite(value) else {"~float": repr(value)}
         if value is None or cls is bool:
             return value
-        if cls is dict:
-            return self._dict(value, depth)
-        if cls is list:
-            return self._items(value, value, depth)
-        if cls is tuple:
-            return {"~tuple": self._items(value, value, depth)}
-        if cls is set or cls is frozenset:
-            return {f"~{cls.__name__}": self._set(value, depth)}
-        if cls in _LEAVES:
-            if cls is bytes or cls is bytearray:
-                self._spend(len(value))
+        if cls is bytes or cls is bytearray:
+            self._spend(len(value))
             return _LEAVES[cls](value)
-        return self._object(value, depth)
+        if cls in _LEAVES:
+            return self._leaf(_LEAVES[cls](value))
+
+        key = id(value), depth, self._within_record
+        if key in self._packed:
+            _, node, size, paths = self._packed[key]
+            self._paths += paths
+            self._spend(size)
+            return node
+        size, paths = self.size, self._paths
+        if cls is dict:
+            node = self._dict(value, depth)
+        elif cls is list:
+            node = self._items(value, value, depth)
+        elif cls is tuple:
+            node = {"~tuple": self._items(value, value, depth)}
+        elif cls is set or cls is frozenset:
+            node = {f"~{cls.__name__}": self._set(value, depth)}
+        else:
+            node = self._object(value, depth)
+        if self.size - size >= WORTH_REMEMBERING:
+            self._packed[key] = value, node, self.size - size, self._paths - paths
+        return node
 
     def _spend(self, size: int) -> None:
-        self._room -= size
-        if self._room < 0:
+        self.size += size
+        if self.size > self._max_bytes:
             raise TooLarge(self._max_bytes)
+
+    def _leaf(self, node: dict[str, Any]) -> Any:
+        [(tag, body)] = node.items()
+        self._spend(len(tag) + len(body))
+        return node
 
     def _items(
         self, holder: Any, items: Any, depth: int, step: Callable[[int], str] = subscript
     ) -> list[Any]:
         if depth >= TooDeep.LIMIT:
             raise TooDeep
+        self._spend(2 * len(items))  # Each is a character and a comma.
         packed: list[Any] = []
         try:
             for item in items:
@@ -132,7 +122,6 @@ class Packer:
         except Refusal as refusal:
             refusal.inside(holder, step(len(packed)))
             raise
-        self._spend(len(packed))
         return packed
 
     def _set(self, value: Any, depth: int) -> list[Any]:
@@ -145,6 +134,8 @@ class Packer:
             if type(key) is not str or not key.isascii():
                 keys = self._items(value, value, depth, lambda _: "{a key}")
                 break
+        else:
+            self._spend(sum(map(len, value)))
         if keys is value or all(type(key) is str for key in keys):
             plain = dict(zip(keys, items, strict=True))
             looks_tagged = len(plain) == 1 and next(iter(plain)).startswith("~")
@@ -157,47 +148,91 @@ class Packer:
 
     def _object(self, value: Any, depth: int) -> Any:
         cls, names = type(value), self._hint.names
+        if cls in _PATH_NAMES:
+            return self._path(value)
         if cls in names and isinstance(value, Enum):
-            member = value.value if isinstance(value, Flag) else value.name
-            return self._checked(value, {"~enum": [names[cls], self.pack(member)]})
+            return self._member(value)
         if cls in names and is_record(cls):
             return self._record(value, depth)
         if not isinstance(value, str | int):
-            raise Refusal(self._explain(cls))
+            if cls not in self._hint.revealed.names or cls in names:
+                raise Refusal(self._explain(cls))
+            if isinstance(value, Enum):
+                return self._member(value)
+            return self._record(value, depth)
         # The base class's methods, since a subclass may override its own.
         plain = self.pack(str.__str__(value) if isinstance(value, str) else int.__int__(value))
         for base in cls.__mro__:
             if base in names and not is_modelled(base):
                 return self._checked(value, {"~subclass": [names[base], plain]})
+        return self._hidden_scalar(value, plain)
+
+    def _path(self, value: PurePath) -> Any:
+        """Stored as an object, since a worker of liteq 0.1 takes an unknown tag for damage."""
+        self._paths += 1
+        name = _PATH_NAMES[type(value)]
+        self._spend(len(name))
+        return {"~object": [name, {"text": self.pack(str(value))}]}
+
+    def _name(self, cls: type) -> str:
+        return self._hint.names.get(cls) or self._hint.revealed.names[cls]
+
+    def _member(self, value: Enum) -> Any:
+        member = value.value if isinstance(value, Flag) else value.name
+        return self._checked(value, {"~enum": [self._name(type(value)), self.pack(member)]})
+
+    def _hidden_scalar(self, value: Any, plain: Any) -> Any:
+        """Even an enum gets this tag, which a worker that cannot find the class reads as plain."""
+        hint, cls = self._hint, type(value)
+        for base in cls.__mro__:
+            if base in hint.revealed.names and base not in hint.names:
+                try:
+                    return self._checked(value, {"~subclass": [self._name(base), plain]})
+                except Refusal:
+                    hint.warn_once(
+                        f"holds a {cls.__name__}, which cannot be rebuilt from its plain value "
+                        "and arrives as that. Import the class outside `if TYPE_CHECKING:`."
+                    )
+        hint.warn_if_lost(cls.__name__)
         return plain
 
     def _record(self, value: Any, depth: int) -> Any:
-        name, fields = self._hint.names[type(value)], fields_of(value)
+        name, fields = self._name(type(value)), fields_of(value)
         if any(map(has_surrogate, fields)):
             raise Refusal("has a field whose name is not valid Unicode. Rename the field.")
-        pydantic, room = is_pydantic(type(value)), self._room
+        pydantic, before = is_pydantic(type(value)), (self.size, self._paths)
         nested, self._within_record = self._within_record, True
         try:
             items = self._items(value, fields.values(), depth, lambda at: f".{list(fields)[at]}")
         except (TooDeep, TooLarge):
             raise
-        except Refusal as refusal:
-            if not pydantic:
-                raise
-            # Only pydantic knows how to write its URLs, paths, addresses and custom types.
-            self._room = room
-            try:
-                text = value.model_dump_json(by_alias=True, round_trip=True, warnings=False)
-                return self._checked(value, {"~pydantic": [name, self.pack(text)]})
-            except Exception:
-                raise refusal from None
+        except Refusal:
+            # Only pydantic knows how to write its URLs, addresses and custom types.
+            if pydantic and (node := self._by_pydantic(value, before)):
+                return node
+            raise
         finally:
             self._within_record = nested
+        # Stored jobs and their unique keys have this form for a model that holds a path.
+        if pydantic and self._paths > before[1] and (node := self._by_pydantic(value, before)):
+            return node
+        self._spend(len(name) + sum(map(len, fields)))
         body = [name, dict(zip(fields, items, strict=True))]
         if pydantic and (unset := self._unset(value, fields)):
             body.append(unset)
         # The check of the outermost record covers those inside it.
         return {"~object": body} if nested else self._checked(value, {"~object": body})
+
+    def _by_pydantic(self, model: Any, before: tuple[int, int]) -> Any:
+        """None if pydantic cannot bring it back. `before` has the counts from before its fields."""
+        after = self.size, self._paths
+        self.size, self._paths = before
+        try:
+            text = model.model_dump_json(by_alias=True, round_trip=True, warnings=False)
+            return self._checked(model, {"~pydantic": [self._name(type(model)), self.pack(text)]})
+        except Exception:
+            self.size, self._paths = after
+            return None
 
     def _unset(self, model: Any, fields: dict[str, Any]) -> list[str]:
         return [name for name in fields if name not in model.model_fields_set]
@@ -220,24 +255,29 @@ class Packer:
     def _explain(self, cls: type) -> str:
         start = f"is of type {cls.__name__}"
         for base in cls.__mro__:
-            if base in self._hint.names:
+            if base in self._hint.revealed.names:
                 return (
                     f"{start}, a subclass of the annotated {base.__name__}, so it would not "
                     f"arrive as sent. Add {cls.__name__} to the annotation."
                 )
+        if is_modelled(cls) and self._hint.problem:
+            return (
+                f"{start}, and its annotation cannot be evaluated ({self._hint.problem}). "
+                "Import the class at the top of the module, or send plain values."
+            )
         if is_modelled(cls):
             return (
                 f"{start}, which no annotation there names. Annotate it as {cls.__name__}, "
                 "importable at run time from the task's module, or send plain values."
             )
-        for base in (dict, list, tuple, set, frozenset, float, *_LEAVES):
+        for base in (dict, list, tuple, set, frozenset, float, Path, *_LEAVES):
             if issubclass(cls, base):
                 return f"{start}, which would not arrive as sent. Make it a plain {base.__name__}."
         return f"{start}, which cannot be stored. Send an id or plain values in its place."
 
 
 class CanonicalPacker(Packer):
-    """Packs equal values alike. What it makes is for hashing, and is never read."""
+    """Packs equal values of one type alike. What it makes is for hashing, and is never read."""
 
     def text(self, value: Any) -> str:
         return _canonical(self.pack(value))
@@ -261,6 +301,9 @@ class CanonicalPacker(Packer):
 
     def _unset(self, model: Any, fields: dict[str, Any]) -> list[str]:
         return []
+
+    def _hidden_scalar(self, value: Any, plain: Any) -> Any:
+        return plain  # The hash must not depend on whether this process can find the class.
 
     def _checked(self, value: Any, node: Any) -> Any:
         return node

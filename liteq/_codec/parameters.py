@@ -1,6 +1,7 @@
 """Matching the arguments of a call to a function's parameters."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from inspect import Parameter
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ NO_HINT = Hint()
 
 _JOB_OPTIONS = {
     *("after", "connection", "delay", "expires", "metadata", "priority"),
-    *("queue", "regardless", "retries", "run_at", "timeout", "unique_key"),
+    *("queue", "regardless", "retries", "run_at", "tags", "timeout", "unique_key"),
 }
 _WRAPPER_ADVICE = (
     " If a decorator supplies an argument, spell out its wrapper's parameters in place of"
@@ -31,18 +32,21 @@ class Slot(NamedTuple):
 
 
 class Parameters:
-    def __init__(self, fn: Any) -> None:
+    """Owns a function's parameters, each with what its annotation allows."""
+
+    def __init__(self, task: str, fn: Any) -> None:
         self._signature = signature = signature_of(fn)
         self._advice = _WRAPPER_ADVICE if hasattr(fn, "__wrapped__") else ""
         self._positional: list[Slot] = []
         self._named: dict[str, Slot] = {}
         self._rest_name = "args"
         self._rest = self._extra = NO_HINT
-        self.converts = False
-        self.result = Hint(signature.return_annotation)
+        self._hints: list[Hint] = []
+        self.result = Hint(signature.return_annotation, f"Task {task!r}: the result")
         for index, (name, parameter) in enumerate(signature.parameters.items()):
-            kind, hint = parameter.kind, Hint(parameter.annotation)
-            self.converts |= hint.converts
+            kind = parameter.kind
+            hint = Hint(parameter.annotation, f"Task {task!r}: argument {name}")
+            self._hints.append(hint)
             if kind is Parameter.VAR_POSITIONAL:
                 self._rest_name, self._rest = name, hint
             elif kind is Parameter.VAR_KEYWORD:
@@ -53,6 +57,11 @@ class Parameters:
                 self._named[name] = Slot(name, name, hint, parameter.default)
                 if kind is not Parameter.KEYWORD_ONLY:
                     self._positional.append(self._named[name])
+
+    @cached_property
+    def converts(self) -> bool:
+        """Whether a worker may have to turn a plain value into a model or an enum."""
+        return any(hint.revealed.converts for hint in self._hints)
 
     def slots(self, count: int, keywords: Iterable[str]) -> list[Slot]:
         """One for each argument, positional ones first, whether or not the call fits."""

@@ -1,4 +1,4 @@
-"""The complaint that travels up from a bad value, learning its path on the way."""
+"""The error for a value that cannot be stored. Each container adds to its path."""
 
 
 class Refusal(Exception):

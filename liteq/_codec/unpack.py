@@ -5,6 +5,7 @@ from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum, Flag
+from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -50,13 +51,18 @@ _LEAVES: dict[str, Callable[[Any], Any]] = {
 }
 _CLOCKS: dict[str, type[datetime] | type[time]] = {"~datetime": datetime, "~time": time}
 _COLLECTIONS = {"~tuple": tuple, "~set": set, "~frozenset": frozenset}
+PATHS: dict[str, type[PurePath]] = {
+    "pathlib.Path": Path,
+    "pathlib.PurePosixPath": PurePosixPath,
+    "pathlib.PureWindowsPath": PureWindowsPath,
+}
 
 
 class Unpacker:
     """Raises `Refusal` for what another version could read, and one of `DAMAGE` for the rest."""
 
     def __init__(self, hint: Hint) -> None:
-        self._classes = hint.classes
+        self._hint = hint
 
     def unpack(self, node: Any, depth: int = 0) -> Any:
         cls = type(node)
@@ -89,6 +95,9 @@ class Unpacker:
             case "~enum" | "~subclass" | "~pydantic", [str(name), state]:
                 if type(state := self.unpack(state, depth)) in (str, int):
                     return self.instance(tag, name, state, [])
+            case "~object", [str(name), {"text": text}] if name in PATHS:
+                if type(text := self.unpack(text)) is str:
+                    return PATHS[name](text)
             case "~object", [str(name), dict(fields)]:
                 return self._tagged(tag, [name, fields, []], depth)
             case "~object", [str(name), dict(fields), list(unset)]:
@@ -98,10 +107,15 @@ class Unpacker:
 
     def instance(self, tag: str, name: str, state: Any, unset: list[str]) -> Any:
         # The stored name only ever chooses among the classes that the annotation reaches.
-        cls: Any = self._classes.get(name)
+        hint = self._hint
+        cls: Any = hint.classes.get(name) or hint.revealed.classes.get(name)
         try:
+            if tag == "~subclass" and cls is None:
+                hint.warn_if_lost(name)
+                return state
             if tag == "~subclass":
-                return state if cls is None or is_modelled(cls) else cls(state)
+                hidden_enum = cls not in hint.names and issubclass(cls, Enum)
+                return cls(state) if hidden_enum or not is_modelled(cls) else state
             if cls is not None and tag == "~object" and is_record(cls):
                 return build(cls, state, unset)
             if cls is not None and tag == "~pydantic" and is_pydantic(cls):

@@ -1,204 +1,285 @@
-"""Running one attempt, and judging how it ended. Nothing that a job does escapes from here."""
+"""One attempt at a job, and the one place that judges how it ended."""
 
 import logging
-import os
-import sys
-from contextlib import AsyncExitStack, ExitStack, suppress
+import math
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
 from time import monotonic
-from types import CoroutineType
 from typing import Any
 
-from liteq import _hooks
-from liteq._current import CurrentJob, current
-from liteq._definition import DEFAULT_RETRIES
-from liteq._errors import Abort, ConfigError, JobTimeout, Snooze, UnreadableJob
-from liteq._info import UNSTORED_RESULT
-from liteq._model import Failure, Outcome, Verdict
-from liteq._retry import DEFAULT_BACKOFF
-from liteq._text import escape_traceback, failure_of, printable
-from liteq._units import seconds
+from msgspec import Struct
+
+from liteq._client.core import Core
+from liteq._client.current_job import Interruption
+from liteq._client.definition import DEFAULT_RETRIES, Definition
+from liteq._client.history import History, Waiting
+from liteq._client.info import UNSTORED_RESULT
+from liteq._client.retry import DEFAULT_BACKOFF
+from liteq._client.steps import Steps
+from liteq._errors import Abort, ConfigError, JobCancelled, JobTimeout, Snooze, UnreadableJob
+from liteq._model.failure import causes_of, failure_of
+from liteq._model.job import Claim, Outcome, Progress, Verdict
+from liteq._model.stored import Extras, Failure
+from liteq._util.checks import seconds
+from liteq._util.text import escape_traceback, printable
+from liteq._worker import forks
+from liteq._worker.stop_signal import StopSignal
 
 log = logging.getLogger("liteq.job")
 log.addFilter(escape_traceback)
 
-# In a forked process, the job that was running where fork() was called.
-_forkers: list[CurrentJob | None] = []
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _forkers.append(current.get(None)))
+_SHORTAGE_WAIT = 1.0
+_DOUBTFUL_SUCCESS = (
+    "returned during a stop, and counts as done. If it ran a program, the stop's signal may have "
+    "ended that early. A job that checks its program's status, as with check=True, runs again"
+)
 
 
-def begin(job: CurrentJob) -> None:
-    job._began = monotonic()
-    if job._timeout is not None:
-        job._deadline = job._began + job._timeout
+class CannotStart(Exception):
+    """The worker lacks what it takes to start a job, such as a thread, a process or a file."""
 
 
-def run_sync(job: CurrentJob) -> Outcome:
-    """Call it in a fresh context."""
-    current.set(job)
-    begin(job)
-    try:
-        hooks = job._core.hooks.around_job
-        if not hooks:
-            return succeeded(job, _call(job))
-        value = None
-        with ExitStack() as stack:
-            for manager in (hook(job) for hook in hooks):
-                if hasattr(manager, "__enter__") or not hasattr(manager, "__aenter__"):
-                    stack.enter_context(manager)
-            value = _call(job)
-    except BaseException as error:
-        return failed(job, error)
-    return succeeded(job, value)
+class Attempt(Struct, eq=False, weakref=True):
+    """Owns all that a worker knows of one claim, from the claim to its `outcome`."""
 
+    # A Struct, because one is made for every job and a Python constructor is slower.
+    core: Core
+    claim: Claim
+    definition: Definition
+    extras: Extras
+    timeout: float | None = None
+    began: float = 0.0
+    deadline: float = math.inf
+    interruption: Interruption | None = None
+    told: bool = False  # The job's code has learnt that it should stop.
+    progress: Progress | None = None
+    steps: Steps | None = None
+    stop_signal: StopSignal | None = None
+    failed: bool = False  # Its function has raised, so what it left running begins no more steps.
+    threads_left: tuple[Future[Any], ...] = ()  # to_thread calls that outlived its cancellation.
+    on_unconfirmed_step: Callable[[str], None] | None = None  # For a child to tell its worker.
+    cut_short: bool = False  # Its function ended after learning that it should stop.
 
-def _call(job: CurrentJob) -> Any:
-    definition = job._definition
-    args, kwargs = definition.signature.decode_call(job._claim.payload)
-    value = definition.fn(*args, **kwargs)  # type: ignore[misc]
-    if type(value) is CoroutineType:  # An `async def` behind a plain decorator.
-        import asyncio
+    @property
+    def id(self) -> int:
+        return self.claim.id
 
-        return asyncio.run(value)
-    return value
+    @property
+    def key(self) -> tuple[int, int]:
+        return self.claim.id, self.claim.token
 
+    @property
+    def item_ids(self) -> list[int]:
+        return [self.claim.id]
 
-async def call_async(job: CurrentJob) -> Any:
-    """Call it in a fresh context. The caller judges the end, since it owns the cancellation."""
-    current.set(job)
-    definition = job._definition
-    args, kwargs = definition.signature.decode_call(job._claim.payload)
-    hooks = job._core.hooks.around_job
-    if not hooks:
-        return await definition.fn(*args, **kwargs)  # type: ignore[misc]
-    async with AsyncExitStack() as stack:
-        for hook in hooks:
-            await _hooks.enter(stack, hook(job))
-        return await definition.fn(*args, **kwargs)  # type: ignore[misc]
+    @property
+    def should_stop(self) -> bool:
+        return self.interruption is not None or monotonic() > self.deadline
 
+    @property
+    def given_up(self) -> bool:
+        return self.interruption in ("cancel", "lost")
 
-def succeeded(job: CurrentJob, value: object) -> Outcome:
-    if _forkers:
-        end_if_forked(job, SystemExit())
-    claim, config, keep = job._claim, job._core.config, job._definition.keep
-    keep = config.keep if keep is None else keep
-    outcome = Outcome(
-        claim.id, claim.token, "done", None, keep, claim.plain, monotonic() - job._began
-    )
-    if job._progress:
-        outcome.progress, outcome.fast = job._progress, False
-    if value is not None and outcome.keep:
+    @property
+    def on_loop(self) -> bool:
+        return self.definition.is_async and not self.definition.in_child_process
+
+    @property
+    def stoppable(self) -> bool:
+        """A task can be cancelled and a process killed. A thread can only be asked."""
+        return self.definition.is_async or self.definition.in_child_process
+
+    @property
+    def retries(self) -> int:
+        chosen = self.definition.retries if self.extras.retries is None else self.extras.retries
+        return DEFAULT_RETRIES if chosen is None else chosen
+
+    @property
+    def is_last(self) -> bool:
+        return self.claim.failures >= self.retries
+
+    def begin(self) -> None:
+        self.began = monotonic()
+        if self.timeout is not None:
+            self.deadline = self.began + self.timeout
+
+    def arguments(self) -> tuple[Sequence[Any], dict[str, Any]]:
+        return self.definition.signature.decode_call(self.claim.payload)
+
+    def end_if_forked(self, error: BaseException) -> None:
+        if forks.is_child_of(self):
+            forks.exit_child(error)
+
+    def outcome(self, value: object = None, error: BaseException | None = None) -> Outcome:
+        """What becomes of the job, now that it has returned `value` or raised `error`."""
+        if self.steps and (dead := self._ended_by_a_step(error)):
+            return dead
+        if self.steps and (waiting := self._ended_by_a_wait(self.steps.history, error)):
+            return waiting
+        if error is None and not self.cut_short:
+            return self._succeeded(value)
+        if self.interruption:
+            return self.stopped()
+        if error is None:  # A hook swallowed it.
+            return self._failed(self.stop_error())
+        if isinstance(error, CannotStart):
+            self.report(logging.ERROR, "is handed back: %s", printable(str(error)))
+            return self.ending("released" if self.began else "declined", delay=_SHORTAGE_WAIT)
+        if self.stop_signal and self.stop_signal.explains(error):
+            said = printable(str(failure_of(error)))
+            self.report(logging.WARNING, "is handed back, as the stop ended its program: %s", said)
+            return self.ending("released")
+        return self._failed(error)
+
+    def stopped(self, cancellation: BaseException | None = None) -> Outcome:
+        """The outcome of a job that the worker has cancelled or killed, or kept from starting."""
+        if self.steps and (dead := self._ended_by_a_step(cancellation or self.stop_error())):
+            return dead
+        if self.interruption == "cancel":
+            self.report(logging.INFO, "is cancelled")
+            return self.ending("cancelled")
+        if self.interruption:
+            self.report(logging.INFO, "is handed back")
+            return self.ending("released" if self.began else "declined")
+        error = self.stop_error()
+        error.__cause__ = cancellation  # Its traceback shows where the job was waiting.
+        return self._failed(error)
+
+    def crashed(self, how: str, *, final: bool) -> Outcome:
+        """The outcome of a job whose child process has died."""
+        if self.interruption:
+            return self.stopped()
+        message = f"the job's process {how} (crash {self.claim.crashes + 1})"
+        if self.steps and (dead := self._ended_by_a_step(ChildProcessError(message))):
+            return dead
+        self.report(logging.ERROR, "crashed: its process %s", how)
+        outcome = self.ending("crashed", Failure("ProcessCrashed", message))
+        outcome.final = final
+        return outcome
+
+    def inherit_steps(self, unconfirmed: Sequence[str]) -> None:
+        """Take over, from a child process that has died, the steps that it may have left undone."""
+        if unconfirmed:
+            self.steps = Steps(self)
+            self.steps.unconfirmed = dict.fromkeys(unconfirmed)
+
+    def ending(
+        self, verdict: Verdict, failure: Failure | None = None, delay: float = 0.0
+    ) -> Outcome:
+        outcome = Outcome(*self.key, verdict, duration=self._duration, delay=delay)
+        outcome.failure, outcome.progress = failure, self.progress
+        return outcome
+
+    def release(self) -> None:
+        """Drop what is large. A task or timer that the job left behind keeps its context alive."""
+        self.claim.payload, self.steps = "", None
+
+    def _ended_by_a_step(self, error: BaseException | None) -> Outcome | None:
+        """However the job ended, it is dead if another attempt could repeat one of its steps."""
+        self.end_if_forked(error or SystemExit())
+        if self.steps is None or self.given_up:
+            return None
+        fatal = self.steps.fatal_error(error)
+        return self._failed(fatal) if fatal else None
+
+    def _ended_by_a_wait(self, history: History, error: BaseException | None) -> Outcome | None:
+        if not (wait := history.waiting) or self.cut_short:
+            return None
+        if history.misuse:
+            return self._failed(history.misuse)
+        if error is not None and not all(isinstance(e, Waiting) for e in causes_of(error)):
+            return None  # A hook has failed, as one that commits may.
+        self.report(logging.INFO, "waits in %s(%r)", wait.kind, wait.name)
+        outcome = self.ending("waiting")
+        outcome.wait = wait
+        return outcome
+
+    def _succeeded(self, value: object) -> Outcome:
+        if forks.forkers:
+            self.end_if_forked(SystemExit())
+        claim, config, keep = self.claim, self.core.config, self.definition.keep
+        keep = config.keep if keep is None else keep
+        outcome = Outcome(claim.id, claim.token, "done", None, keep, True, monotonic() - self.began)
+        if not claim.plain or self.steps:
+            rule = self.extras.rule
+            outcome.result_only = bool(keep) and not (rule and rule.has_rate)
+        if self.progress:
+            outcome.progress, outcome.result_only = self.progress, False
+        if value is not None and (keep or self.extras.gathered_by):
+            try:
+                outcome.result = self.definition.signature.encode_result(value, config.max_payload)
+            except BaseException as error:
+                # The work is done, and to repeat it would not make the result any more storable.
+                reason = f"its result could not be stored: {failure_of(error).message}"
+                outcome.failure, outcome.result_only = Failure(UNSTORED_RESULT, reason), False
+                self.report(logging.ERROR, "succeeded, but %s", printable(reason))
+        if (stop := self.stop_signal) and stop.stopping() and stop.a_program_ended():
+            self.report(logging.WARNING, _DOUBTFUL_SUCCESS)
+        if log.isEnabledFor(logging.INFO) and self.interruption in (None, "shutdown"):
+            self.report(logging.INFO, "is done")
+        return outcome
+
+    def _failed(self, error: BaseException) -> Outcome:
+        causes = causes_of(error)
         try:
-            outcome.result = job._definition.signature.encode_result(value, config.max_payload)
-        except BaseException as error:
-            # The work is done, and to repeat it would not make the result any more storable.
-            reason = f"its result could not be stored: {failure_of(error).message}"
-            outcome.failure, outcome.fast = Failure(UNSTORED_RESULT, reason), False
-            report(job, logging.ERROR, "succeeded, but %s", printable(reason))
-    if log.isEnabledFor(logging.INFO) and job._interruption in (None, "shutdown"):
-        report(job, logging.INFO, "is done")
-    return outcome
-
-
-def failed(job: CurrentJob, error: BaseException) -> Outcome:
-    end_if_forked(job, error)
-    if job._interruption:
-        return interrupted(job)
-    if isinstance(error, Snooze):
-        try:
-            delay = seconds(getattr(error, "seconds", None), "Snooze's seconds")
+            snooze = max(map(_snooze_of, causes))
         except ConfigError as refusal:
-            return failed(job, refusal)
-        report(job, logging.INFO, "snoozes for %g s", delay)
-        return ending(job, "released", delay=delay)
-    failure = failure_of(error)
-    said = printable(str(failure))
-    wait = _wait_before_retry(job, error)
-    if wait is None:
-        report(job, logging.ERROR, "is dead: %s", said, error=error)
-        return ending(job, "dead", failure)
-    report(job, logging.WARNING, "failed, and runs again in %.3g s: %s", wait, said, error=error)
-    return ending(job, "retry", failure, wait)
+            return self._failed(refusal)
+        if isinstance(causes[0], Snooze):
+            self.report(logging.INFO, "snoozes for %g s", snooze)
+            return self.ending("snoozed", delay=snooze)
+        failure = failure_of(error)
+        said = printable(str(failure))
+        history = self.steps and self.steps.history
+        is_final = history and history.is_final(causes[0])
+        if is_final or (wait := self._wait_before_retry(causes[0])) is None:
+            self.report(logging.ERROR, "is dead: %s", said, error=error)
+            outcome = self.ending("dead", failure)
+            outcome.wait = history.wait_to_reopen(causes[0]) if history else None
+            return outcome
+        wait = max(wait, snooze)
+        what = f"failed, and runs again in {'%.3g' if wait < 100 else '%.0f'} s: %s"
+        self.report(logging.WARNING, what, wait, said, error=error)
+        return self.ending("retry", failure, wait)
 
+    def _wait_before_retry(self, error: BaseException) -> float | None:
+        failures = self.claim.failures + 1
+        if failures > self.retries or isinstance(error, Abort | UnreadableJob):
+            return None
+        return self._backoff(failures, error)
 
-def end_if_forked(job: CurrentJob, error: BaseException) -> None:
-    """A job's forked child ends where the job does. Otherwise it would go on as a second worker."""
-    if job not in _forkers:
-        return
-    status = 1
-    try:
-        if isinstance(error, SystemExit) and isinstance(error.code, int | None):
-            status = (error.code or 0) % 256
-        else:
-            print(failure_of(error).traceback, file=sys.stderr)
-        sys.stdout.flush()
-    finally:
-        os._exit(status)
+    def _backoff(self, failures: int, error: BaseException) -> float | None:
+        try:
+            wait = self.definition.backoff(failures, error)
+            return None if wait is None else seconds(wait, "backoff")
+        except BaseException as mistake:
+            what = "has a broken backoff, so the default is used"
+            self.report(logging.ERROR, what, error=mistake)
+            return seconds(DEFAULT_BACKOFF(failures, error), "backoff")
 
+    def stop_error(self) -> Exception:
+        if self.interruption:
+            return JobCancelled(f"Job {self.id} was told to stop, and ended early.")
+        return JobTimeout(f"the job was stopped at its timeout of {self.timeout:g} s")
 
-def timeout_error(job: CurrentJob) -> JobTimeout:
-    return JobTimeout(f"the job was stopped at its timeout of {job._timeout:g} s")
+    @property
+    def _duration(self) -> float:
+        return monotonic() - self.began if self.began else 0.0
 
-
-def interrupted(job: CurrentJob) -> Outcome:
-    if job._interruption == "cancel":
-        report(job, logging.INFO, "is cancelled")
-        return ending(job, "cancelled")
-    report(job, logging.INFO, "is handed back")
-    return ending(job, "released" if job._began else "declined")
-
-
-def ending(
-    job: CurrentJob, verdict: Verdict, failure: Failure | None = None, delay: float = 0.0
-) -> Outcome:
-    return Outcome(
-        job._claim.id,
-        job._claim.token,
-        verdict,
-        duration=_duration(job),
-        delay=delay,
-        failure=failure,
-        progress=job._progress,
-    )
-
-
-def retries_of(job: CurrentJob) -> int:
-    chosen = job._definition.retries if job._extras.retries is None else job._extras.retries
-    return DEFAULT_RETRIES if chosen is None else chosen
-
-
-def _wait_before_retry(job: CurrentJob, error: BaseException) -> float | None:
-    failures = job._claim.failures + 1
-    if failures > retries_of(job) or isinstance(error, Abort | UnreadableJob):
-        return None
-    try:
-        wait = job._definition.backoff(failures, error)
-        return None if wait is None else seconds(wait, "backoff")
-    except BaseException as mistake:
-        report(job, logging.ERROR, "has a broken backoff, so the default is used", error=mistake)
-        return seconds(DEFAULT_BACKOFF(failures, error), "backoff")
-
-
-def _duration(job: CurrentJob) -> float:
-    return monotonic() - job._began if job._began else 0.0
-
-
-def report(
-    job: CurrentJob, level: int, what: str, *args: object, error: BaseException | None = None
-) -> None:
-    duration = _duration(job)
-    facts = {"task": job.task, "job_id": job.id, "attempt": job.attempt, "duration": duration}
-    # A handler's failure, as on an exception whose attributes raise, must not cost the outcome.
-    with suppress(BaseException):
+    def report(
+        self, level: int, what: str, *args: object, error: BaseException | None = None
+    ) -> None:
+        claim, task, duration = self.claim, self.definition.name, self._duration
+        facts = {"task": task, "job_id": claim.id, "attempt": claim.attempt, "duration": duration}
         message = f"Job %d (%s, attempt %d, %.3f s) {what}"
-        log.log(
-            level,
-            message,
-            job.id,
-            job.task,
-            job.attempt,
-            duration,
-            *args,
-            exc_info=error,
-            extra=facts,
-        )
+        args = (claim.id, task, claim.attempt, duration, *args)
+        # A handler's failure, as on an exception whose attributes raise, must not cost the outcome.
+        with suppress(BaseException):
+            log.log(level, message, *args, exc_info=error, extra=facts)
+
+
+def _snooze_of(error: BaseException) -> float:
+    if not isinstance(error, Snooze):
+        return 0.0
+    return seconds(getattr(error, "seconds", None), "Snooze's seconds")

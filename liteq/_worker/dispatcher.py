@@ -9,62 +9,84 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from time import monotonic
 
-from liteq._backends.base import Backend
-from liteq._core import Core
-from liteq._current import CurrentJob
+from liteq._client.core import Core
 from liteq._errors import StoreError
-from liteq._model import NO_HINT, Claim, Demand, Hint, Note, Outcome
-from liteq._worker import attempt, intake, lost_answers
+from liteq._model.job import Batching, Claim, ClaimFilter, Outcome, ProgressUpdate
+from liteq._model.stored import NO_WAKEUP, Wakeup
+from liteq._store.lanes import ClaimRequest, Lanes
+from liteq._store.store import Store
+from liteq._worker import batch, intake, lost_answers
+from liteq._worker.attempt import Attempt
+from liteq._worker.batch import Batch
+from liteq._worker.counters import Counters
 from liteq._worker.executors import Executors
+from liteq._worker.key_waits import KeyWaits
 from liteq._worker.options import Settings
-from liteq._worker.solitude import Solitude, is_suspect
-from liteq._worker.tallies import Tallies
+from liteq._worker.prefetch import Prefetch
+from liteq._worker.quarantine import Quarantine
+from liteq._worker.routing import Router
 
-_BATCH_WAIT = 0.002  # The longest that an outcome waits for the rest of its batch.
+_OUTCOME_WAIT = 0.002  # The longest that an outcome waits for others to share its commit.
 _LOCKED_OUT_WAIT = 0.02  # Before another look at rows that someone else had locked.
 _FULL_WAIT = 0.25  # A worker with no room looks only to learn when jobs are due.
 _POSTPONED_WAIT = 0.25
-_NOTES_EVERY = 0.5
-_REQUEUED = ("retry", "released", "declined", "crashed")
+_PROGRESS_EVERY = 0.5
+_SHORT_OF_WORK = 1.0  # For so long after a claim finds too few jobs, later ones may also advance.
+_STALE_CLAIM = 1.0  # After so slow an answer, a claim may have passed to a peer.
+_REQUEUED = ("retry", "snoozed", "waiting", "released", "declined", "crashed")
 
 Key = tuple[int, int]  # A claim's job id and token.
-Ended = Sequence[tuple[CurrentJob | None, Outcome]]
+Ended = Sequence[tuple[Attempt | None, Outcome]]
 
 
 class Dispatcher:
+    """Owns this worker's claims, from taking each to storing its outcome."""
+
     def __init__(
         self,
         core: Core,
-        backend: Backend,
+        store: Store,
         settings: Settings,
         executors: Executors,
         on_dead: Callable[[Sequence[int]], None],
+        wake: Callable[[], None],
     ) -> None:
-        self.demand = Demand("", frozenset(), settings.queues, frozenset())
-        self.tallies = Tallies()
+        self.claim_filter = ClaimFilter("", frozenset(), settings.queues, frozenset())
+        self.counters = Counters(core.renamed)
+        self.router = Router()
+        self.key_waits = KeyWaits(wake)
         self.claiming = True
-        # A job stays here until its outcome is stored.
-        self.running: dict[Key, CurrentJob] = {}
+        # A job stays here until its outcome is stored. A running batch stands for its items.
+        self.running: dict[Key, Attempt] = {}
         self._core = core
-        self._backend = backend
+        self._store = store
         self._settings = settings
         self._executors = executors
         self._on_dead = on_dead
         self._finished: deque[Outcome] = executors.finished
         self._unsaved: list[Outcome] = []
-        self._postponed = 0  # How many of those can wait for the next look.
+        self._postponed = 0  # How many in `_unsaved` the store has put off until the next look.
         self._unanswered: set[int] = set()  # Jobs whose outcome a failed call may have stored.
-        self._solitude = Solitude()
+        self._quarantine = Quarantine(store, self._start_suspect)
+        self._prefetch = Prefetch(settings.prefetch)
+        self._lanes = Lanes()
+        self._batchings: dict[str, Batching] = {}
+        self._extra_items = 0  # Items after the first of each running batch, which take no slot.
         self._lost: set[Key] = set()
-        self._noted: dict[Key, Note] = {}
-        self._eager = self._contended = False
-        self._look_at = self._due_at = self._no_advance_before = self._notes_at = 0.0
+        self._written: dict[Key, ProgressUpdate] = {}
+        self._expects_jobs = self._contended = False
+        self._short_of_work_until = 0.0
+        self._look_at = self._due_at = self._no_advance_before = self._progress_at = 0.0
 
     @property
     def room(self) -> int:
-        if not self.claiming or self._solitude.job:
+        if not self.claiming or self._quarantine.suspect:
             return 0
-        return max(0, self._settings.concurrency - len(self.running) + len(self._unsaved))
+        return max(0, self._settings.concurrency - self._slots_taken)
+
+    @property
+    def _slots_taken(self) -> int:
+        return len(self.running) - len(self._unsaved) - self._extra_items
 
     @property
     def empty(self) -> bool:
@@ -74,110 +96,189 @@ class Dispatcher:
         """Is nothing running, and was there nothing to claim at the last look?"""
         return self.empty and not self._contended and now < min(self._look_at, self._due_at)
 
-    def wake(self, hint: Hint = NO_HINT) -> None:
+    def serve(self, claim_filter: ClaimFilter, *, burst: bool) -> None:
+        self.claim_filter = claim_filter
+        self._batchings = batch.batchings(self._core, flush=burst)
+        self._lanes.forget()
+        self.wake()
+
+    def wake(self, wakeup: Wakeup = NO_WAKEUP) -> None:
         # A lone job is most likely for a worker that serves every queue, so it need not look first.
-        ours = hint is Hint.WORK and self._settings.queues is None and self.room > 0
-        self._eager = self._eager or ours or Hint.UNCOMMITTED in hint
+        ours = wakeup is Wakeup.WORK and self._settings.queues is None and self.room > 0
+        self._expects_jobs = self._expects_jobs or ours or Wakeup.UNCOMMITTED in wakeup
         self._look_at = min(self._look_at, 0.0 if self.room else monotonic() + _FULL_WAIT)
 
-    # Three duties of the store thread, each with the time at which it is next due.
+    # Three timers of the store thread, each with the time at which it is next due.
 
     def advance_at(self) -> float:
         return max(self._due_at, self._no_advance_before)
 
     def advance(self) -> None:
-        found = self._backend.advance()
+        found = self._store.jobs.advance()
         self._no_advance_before = 0.0 if found else monotonic() + _LOCKED_OUT_WAIT
         self._due_at, self._look_at = math.inf, 0.0
 
-    def exchange_at(self) -> float:
-        # The backlog is read first: a job that ends after that rings the bell itself.
-        soon = monotonic() + _BATCH_WAIT if self._executors.backlog else math.inf
+    def claim_at(self) -> float:
+        if self._executors.waiting:
+            return self._executors.wait_ends_at
+        # The backlog is read first: a job that ends after that wakes this thread itself.
+        soon = monotonic() + _OUTCOME_WAIT if self._executors.backlog else math.inf
         if self._finished or len(self._unsaved) > self._postponed:
             return 0.0
         return min(soon, self._look_at)
 
-    def exchange(self) -> None:
+    def finish_and_claim(self) -> None:
+        if self._hand_back():
+            self._prefetch.distrust(self._active())
         self._collect()
+        running, prefetch = self.running, self._prefetch
+        ended = [(running.get((o.id, o.token)), o) for o in self._unsaved]
+        ahead = prefetch.count([(a, o.duration) for a, o in ended if a and a.began])
         room = self.room
+        request = ClaimRequest(
+            self.claim_filter,
+            room,
+            ahead,
+            prefetch,
+            self._expects_jobs,
+            self._lanes,
+            self._batchings,
+        )
+        asked_at = monotonic()
+        if room and asked_at < self._short_of_work_until:
+            # These outcomes free places under limits, so this claim can take the jobs held there.
+            request.advance = any(attempt and attempt.claim.gate for attempt, _ in ended)
         try:
-            result = self._backend.exchange(self._unsaved, self.demand, room, eager=self._eager)
+            result = self._store.jobs.finish_and_claim(self._unsaved, request)
         except StoreError:
+            self._lanes.forget()
             self._unanswered.update(outcome.id for outcome in self._unsaved)
             raise
-        saved, self._unsaved = self._unsaved, [*result.postponed]
+        self._unsaved = [*result.postponed]
         now = monotonic()
-        self._eager, self._contended = False, result.contended
-        self._look_at = now + (
-            _LOCKED_OUT_WAIT if result.contended else self._settings.poll_interval
-        )
+        self._expects_jobs, self._contended = False, result.contended
+        if len(result.claims) < room + ahead:
+            self._short_of_work_until = now + _SHORT_OF_WORK
+        pause = _LOCKED_OUT_WAIT if result.contended else self._settings.poll_interval
+        self._look_at = now + min(pause, request.batch_due_in)
         self._due_at = math.inf if result.due_in is None else now + result.due_in
         self._postponed = len(result.postponed)
         if result.postponed:
-            saved = [outcome for outcome in saved if outcome not in result.postponed]
+            ended = [pair for pair in ended if pair[1] not in result.postponed]
             self._look_at = min(self._look_at, now + _POSTPONED_WAIT)
-        ended = [(self.running.pop((o.id, o.token), None), o) for o in saved]
-        self.accept(result.claims)
+        for _, outcome in ended:
+            running.pop((outcome.id, outcome.token), None)
         if self._unanswered:
-            doubted = [(job, o) for job, o in ended if job and o.id in self._unanswered]
+            doubted = [(attempt, o) for attempt, o in ended if attempt and o.id in self._unanswered]
             self._unanswered.clear()
-            lost_answers.credit(self._backend, self.demand.worker, doubted, result)
-        if saved:
-            self._account(ended, result.refused, result.buried)
-        if self._solitude.job:
-            self._mind_suspect(now)
+            lost_answers.correct_refusals(self._store, self.claim_filter.worker, doubted, result)
+        # Before the new jobs start, which would compete with this thread for the interpreter.
+        requeued = self._account(ended, result.refused, result.dead_ids)
+        if now - asked_at > _STALE_CLAIM:
+            if self._may_be_given_up(now - asked_at):
+                self._decline(result.claims, kept=0)
+            elif ahead:
+                self._decline(result.claims, kept=room)
+        self.accept(result.claims)
+        if requeued:
+            self._store.database.wake(Wakeup.WORK)
+        self._review_quarantine()
 
-    def notes_at(self) -> float:
-        return self._notes_at if self.running else math.inf
+    def _may_be_given_up(self, silence: float) -> bool:
+        """May peers have taken this worker for dead, while it waited so long for an answer?"""
+        settings, contact = self._settings, self._store.database.contact
+        is_unlocked = contact and (contact.unlocked_since < math.inf or contact.has_hung_up())
+        return bool(is_unlocked) or silence > settings.stale_after - settings.heartbeat_interval
 
-    def write_notes(self) -> None:
+    def _decline(self, claims: list[Claim], kept: int) -> None:
+        self._unsaved += [Outcome(c.id, c.token, "declined") for c in claims[kept:]]
+        del claims[kept:]
+
+    def progress_at(self) -> float:
+        return self._progress_at if self.running else math.inf
+
+    def write_progress(self) -> None:
         """Store new progress, and mark threads that have passed their timeout."""
         now = monotonic()
-        self._notes_at = now + _NOTES_EVERY
-        notes = {
-            key: Note(*key, job._progress, overdue)
-            for key, job in self.running.items()
-            if (overdue := now > job._deadline and not _killable(job)) or job._progress
+        self._progress_at = now + _PROGRESS_EVERY
+        updates = {
+            key: ProgressUpdate(*key, attempt.progress, overdue)
+            for key, attempt in self.running.items()
+            if (overdue := now > attempt.deadline and not attempt.stoppable) or attempt.progress
         }
-        if news := [note for key, note in notes.items() if note != self._noted.get(key)]:
-            self._backend.annotate(news)
-        for key, note in notes.items():
-            if note.overdue and not (key in self._noted and self._noted[key].overdue):
+        if news := [update for key, update in updates.items() if update != self._written.get(key)]:
+            self._store.jobs.update_progress(news)
+        for key, update in updates.items():
+            if update.overdue and not (key in self._written and self._written[key].overdue):
                 overdue_notice = "is overdue. A thread cannot be killed, so it keeps its slot"
-                attempt.report(self.running[key], logging.WARNING, overdue_notice)
-        self._noted = notes
-        if self._solitude.job:
-            self._mind_suspect(now)
+                self.running[key].report(logging.WARNING, overdue_notice)
+        self._written = updates
+        self._review_quarantine()
 
     def accept(self, claims: Sequence[Claim]) -> None:
-        starting = []
+        admitted = []
         for claim in claims:
-            job, outcome = intake.admit(self._core, claim)
+            attempt, found = intake.screen(self._core, claim, self.router)
             recovered = claim.crashes or self._lost
-            if outcome is None and recovered and any(claim.id == id for id, _ in self.running):
+            may_start = not isinstance(found, Outcome)
+            if recovered and may_start and any(claim.id == id for id, _ in self.running):
                 # An earlier attempt, given up for dead, is still running here.
-                outcome = attempt.ending(job, "declined", delay=1.0)
-            self.running[claim.id, claim.token] = job
-            if outcome is not None:
-                self._unsaved.append(outcome)
-            elif not (claim.crashes and is_suspect(job)):
-                starting.append(job)
-            elif self._solitude.job:
-                self._unsaved.append(attempt.ending(job, "declined"))
+                found = attempt.ending("declined", delay=1.0)
+            self.running[claim.id, claim.token] = attempt
+            if isinstance(found, intake.Check):
+                self.key_waits.add(attempt, found)
             else:
-                self._solitude.hold(job, monotonic())
+                admitted.append((attempt, found))
+        self._start(admitted)
+
+    def take_keys(self) -> None:
+        self._start(self.key_waits.take_decided())
+
+    def _start(self, admitted: Sequence[tuple[Attempt, Outcome | None]]) -> None:
+        starting, back = self._quarantine.screen([a for a, outcome in admitted if outcome is None])
+        self._unsaved += [outcome for _, outcome in admitted if outcome is not None] + back
         if starting:
-            self._executors.start(starting, self.running.values())
+            self._collect()
+            slots, executors = self._settings.concurrency, self._executors
+            starting = self._grouped(starting)
+            busy = self._slots_taken - len(starting) - len(executors.waiting) - len(self.key_waits)
+            executors.start(starting, max(0, slots - busy), slots, self.running.values())
+
+    def _start_suspect(self, suspect: list[Attempt]) -> None:
+        slots = self._settings.concurrency
+        self._executors.start(self._grouped(suspect), 1, slots, self.running.values())
+
+    def _grouped(self, attempts: list[Attempt]) -> list[Attempt]:
+        if not self._batchings:
+            return attempts
+        for call in (attempts := batch.grouped(attempts)):
+            if isinstance(call, Batch):
+                self.running.update(dict.fromkeys([item.key for item in call.items], call))
+                self._extra_items += len(call.items) - 1
+        return attempts
+
+    def _ungrouped(self, outcomes: list[Outcome]) -> list[Outcome]:
+        if not self._batchings:
+            return outcomes
+        found = []
+        for outcome in outcomes:
+            if isinstance(call := self.running.get((outcome.id, outcome.token)), Batch):
+                self.running.update((item.key, item) for item in call.items)
+                self._extra_items -= len(call.items) - 1
+                found += call.outcomes(outcome)
+            else:
+                found.append(outcome)
+        return found
 
     def reconcile(self, held: dict[Key, bool]) -> None:
-        """Square the jobs that run here with the claims that the store says are ours."""
+        """Make the jobs that run here agree with the claims that the store says are ours."""
         self._collect()
         ended = {(outcome.id, outcome.token) for outcome in self._unsaved}
         for key, cancelling in held.items():
             if key not in self.running and key not in ended:
-                # The claim was committed, and its answer was lost.
-                self._unsaved.append(Outcome(*key, "declined"))
-            elif cancelling and key in self.running:
+                # The answer to the claim was lost, or else a failover has lost the outcome.
+                self._unsaved.append(Outcome(*key, "declined", may_have_run=True))
+            elif cancelling and key in self.running and not isinstance(self.running[key], Batch):
                 self._executors.interrupt(self.running[key], "cancel")
         self._lost = self.running.keys() - held.keys() - ended
         for key in self._lost:
@@ -185,71 +286,77 @@ class Dispatcher:
 
     def stop_claiming(self) -> None:
         self.claiming = False
-        if self._solitude.job:
-            self._mind_suspect(monotonic())
+        self._hand_back()
+        self._unsaved += self.key_waits.hand_back()
+        self._review_quarantine()
 
     def cut_short(self) -> None:
         """Stop the jobs that can be stopped. A thread is left to finish, and is not told."""
-        for job in filter(_killable, self.running.values()):
-            self._executors.interrupt(job, "shutdown")
+        for attempt in self.running.values():
+            if attempt.stoppable:
+                self._executors.interrupt(attempt, "shutdown")
 
     def abandon(self) -> bool:
         """Tell every job to stop, since no outcome can be stored any more. Does any run on?"""
+        self._hand_back()
         self._collect()
+        self._unsaved += self.key_waits.hand_back()
         left = self.running.keys() - {(outcome.id, outcome.token) for outcome in self._unsaved}
         for key in left:
             self._executors.interrupt(self.running[key], "lost")
-        never_started = None if self._solitude.started else self._solitude.job
+        never_started = self._quarantine.waiting
         return any(self.running[key] is not never_started for key in left)
 
     def only_threads_remain(self) -> bool:
         unsaved = self._unsaved or self._finished
-        return not (unsaved or any(map(_killable, self.running.values())))
+        return not (unsaved or any(attempt.stoppable for attempt in self.running.values()))
+
+    def _hand_back(self) -> bool:
+        """Give up the jobs that were claimed ahead and have not started. Were there any?"""
+        if late := self._executors.take_back():
+            self._unsaved += self._ungrouped([attempt.ending("declined") for attempt in late])
+            self._lanes.forget()
+        return bool(late)
+
+    def _active(self) -> list[Attempt]:
+        self._collect()
+        ended = {(outcome.id, outcome.token) for outcome in self._unsaved}
+        return [attempt for key, attempt in self.running.items() if key not in ended]
 
     def _collect(self) -> None:
         finished = self._finished
-        self._unsaved += [finished.popleft() for _ in range(len(finished))]
+        self._unsaved += self._ungrouped([finished.popleft() for _ in range(len(finished))])
 
-    def _account(self, ended: Ended, refused: Sequence[int], buried: Sequence[int]) -> None:
+    def _account(self, ended: Ended, refused: Sequence[int], dead_ids: Sequence[int]) -> bool:
+        """Count what has been stored. Is any of those jobs back in line?"""
         requeued = False
-        for job, outcome in ended:
+        if refused:  # No work is lost with a claim that never began.
+            refused = list(set(refused) - {o.id for _, o in ended if o.verdict == "declined"})
+        for attempt, outcome in ended:
             requeued = requeued or outcome.verdict in _REQUEUED
-            if job is None:
+            if attempt is None:
                 continue
-            claim = job._claim
+            attempt.release()
+            claim = attempt.claim
             if refused and claim.id in refused:
-                attempt.report(job, logging.WARNING, "was no longer this worker's to settle")
-            elif job._began:
-                self.tallies.add_run(claim, outcome)
-                if job._timeout and outcome.duration >= job._timeout:
-                    self.tallies.add(claim.queue, claim.task, "timeouts")
-            if buried and claim.id in buried:
-                self.tallies.add(claim.queue, claim.task, "dead")
+                attempt.report(logging.WARNING, "was no longer this worker's to finish")
+            elif attempt.began:
+                self.counters.add_run(claim, outcome)
+                if attempt.timeout and outcome.duration >= attempt.timeout:
+                    self.counters.add(claim.queue, claim.task, "timeouts")
+            elif outcome.verdict in ("retry", "dead", "crashed"):
+                self.counters.add_untimed(claim.queue, claim.task, outcome.verdict)
+            if dead_ids and claim.id in dead_ids:
+                self.counters.add(claim.queue, claim.task, "dead")
         if self._lost:
             self._lost &= self.running.keys()
-        if buried:
-            self._on_dead(buried)
-        if requeued:
-            self._backend.hint(Hint.WORK)
+        if dead_ids:
+            self._on_dead(dead_ids)
+        return requeued
 
-    def _mind_suspect(self, now: float) -> None:
-        solitude, job = self._solitude, self._solitude.job
-        assert job is not None
-        key = (job._claim.id, job._claim.token)
-        if solitude.started:
-            if key not in self.running:
-                solitude.job, self._look_at = None, 0.0
-        elif job._interruption or not self.claiming:
-            solitude.job = None
-            self._unsaved.append(attempt.ending(job, "declined"))
-        elif len(self.running) == 1:
-            self._backend.annotate([Note(*key, alone=True)])
-            attempt.report(job, logging.WARNING, "runs alone after %d crashes", job._claim.crashes)
-            solitude.start()
-            self._executors.start([job], [job])
-        elif now >= solitude.gives_up_at:
-            self._unsaved.append(attempt.ending(job, "declined", delay=solitude.give_up()))
-
-
-def _killable(job: CurrentJob) -> bool:
-    return job._definition.is_async or job._definition.in_process
+    def _review_quarantine(self) -> None:
+        if self._quarantine.suspect:
+            if outcome := self._quarantine.review(self.running, self.claiming):
+                self._unsaved.append(outcome)
+            if not self._quarantine.suspect:
+                self._look_at = 0.0

@@ -1,15 +1,19 @@
 """What is different about a worker that lives in a web server's process."""
 
-import os
 import sys
 
-from liteq._app import App
+from liteq._client.app import App
 from liteq._errors import ConfigError
+from liteq._util.notation import read_variable
+from liteq._worker import app_connections
 from liteq._worker.options import WorkerOptions
 from liteq._worker.worker import Worker
 
 # gunicorn replaces a retiring process only when it has gone, so a drain there costs capacity.
 SHORT_DRAIN = 5.0
+
+# A server that preloads the application imports this module before it forks its workers.
+app_connections.watch_forks()
 
 
 def embedded_worker(app: App, options: WorkerOptions, target: str | None = None) -> Worker:
@@ -17,7 +21,7 @@ def embedded_worker(app: App, options: WorkerOptions, target: str | None = None)
     if (monkey := sys.modules.get("gevent.monkey")) and monkey.is_module_patched("threading"):
         raise greenlets_error("gevent's monkey-patching")
     worker = Worker(app, **options)
-    worker._target, worker._patient = target, True
+    worker._target, worker._waits_for_store = target, True
     return worker
 
 
@@ -31,6 +35,6 @@ def greenlets_error(cause: str) -> ConfigError:
 
 def with_default_drain(options: WorkerOptions, default: float) -> WorkerOptions:
     """Change the default, which an option or LITEQ_DRAIN_TIMEOUT still overrides."""
-    if options.get("drain_timeout") is None and not os.getenv("LITEQ_DRAIN_TIMEOUT", "").strip():
+    if options.get("drain_timeout") is None and not read_variable("LITEQ_DRAIN_TIMEOUT"):
         return {**options, "drain_timeout": default}
     return options

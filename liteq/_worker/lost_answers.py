@@ -1,28 +1,53 @@
-"""An outcome is also refused when an earlier try had stored it, and only the answer was lost."""
+"""A write that has failed may have been committed, and only its answer lost."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 
-from liteq._backends.base import Backend
-from liteq._current import CurrentJob
 from liteq._errors import StoreError
-from liteq._model import Exchange, JobFilter, Outcome
+from liteq._model.job import ClaimResult, Outcome
+from liteq._model.reports import JobFilter
+from liteq._model.worker import Counter
+from liteq._store.store import Store
+from liteq._worker.attempt import Attempt
+from liteq._worker.counters import Counters
 
 
-def credit(
-    backend: Backend, worker: str, resent: Sequence[tuple[CurrentJob, Outcome]], result: Exchange
+class CounterBatches:
+    """Owns the counters on their way to the store. A batch is sent unchanged until it is there."""
+
+    def __init__(self, store: Store, worker_id: str) -> None:
+        self.unsent: list[Counter] = []
+        self._number = 1
+        self._store = store
+        self._worker_id = worker_id
+
+    def send(self, counters: Counters, *, last: bool = False) -> None:
+        while self.unsent or counters:
+            if not self.unsent:
+                self.unsent = counters.rows()
+                counters.clear()
+            workers = self._store.workers
+            if not workers.add_counters(self._worker_id, self.unsent, self._number, last=last):
+                return
+            self.unsent, self._number = [], self._number + 1
+
+
+def correct_refusals(
+    store: Store, worker: str, resent: Sequence[tuple[Attempt, Outcome]], result: ClaimResult
 ) -> None:
-    """Correct `result` to what the lost answer would have said of these outcomes."""
-    refused = [(job, outcome) for job, outcome in resent if job.id in result.refused]
+    """Correct `result` for outcomes that were refused only because an earlier try stored them."""
+    refused = [(attempt, outcome) for attempt, outcome in resent if attempt.id in result.refused]
     if not refused:
         return
     with suppress(StoreError):  # The refusals then stand.
-        found = backend.jobs(JobFilter(ids=tuple(job.id for job, _ in refused)), len(refused))
+        found = store.reports.jobs(
+            JobFilter(ids=tuple(attempt.id for attempt, _ in refused)), len(refused)
+        )
         rows = {row.id: (state, row) for state, row in found}
-        for job, outcome in refused:
-            state, row = rows.get(job.id, (None, None))
-            if row and row.crashes > job._claim.crashes + (outcome.verdict == "crashed"):
+        for attempt, outcome in refused:
+            state, row = rows.get(attempt.id, (None, None))
+            if row and row.crashes > attempt.claim.crashes + (outcome.verdict == "crashed"):
                 continue  # A peer took it back.
-            result.refused = [other for other in result.refused if other != job.id]
-            if row and (state, row.worker, row.attempts) == ("dead", worker, job.attempt):
-                result.buried.append(job.id)
+            result.refused = [other for other in result.refused if other != attempt.id]
+            if row and (state, row.worker, row.attempts) == ("dead", worker, attempt.claim.attempt):
+                result.dead_ids.append(attempt.id)

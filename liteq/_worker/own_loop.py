@@ -13,7 +13,8 @@ from typing import Any, TypeVar
 
 import anyio
 
-from liteq._threads import fulfil
+from liteq._client.current_job import current
+from liteq._util.threads import fulfil
 
 T = TypeVar("T")
 
@@ -25,16 +26,30 @@ def run_loop(kind: str, fn: Callable[[], Coroutine[Any, Any, None]]) -> None:
         return
     factory = importlib.import_module(kind).new_event_loop
     with asyncio.Runner(loop_factory=factory) as runner:
-        runner.get_loop().set_default_executor(_Daemons())
+        runner.get_loop().set_default_executor(_DaemonExecutor())
         main = runner.get_loop().create_task(fn())
         while not main.done():
-            # asyncio leaves its loop when a task that a job has started calls sys.exit().
-            with suppress(SystemExit, KeyboardInterrupt):
+            # asyncio leaves its loop when a job stops it, or a job's own task calls sys.exit().
+            with suppress(SystemExit, KeyboardInterrupt, RuntimeError):
                 runner.get_loop().run_until_complete(main)
         main.result()
 
 
-class _Daemons(ThreadPoolExecutor):
+class _Call(Future[T]):
+    """Lets an attempt know of a thread that runs on after the attempt was cancelled."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._job = current.get(None)
+
+    def cancel(self) -> bool:
+        cancelled = super().cancel()
+        if not cancelled and self._job and self._job._attempt.told:
+            self._job._attempt.threads_left += (self,)
+        return cancelled
+
+
+class _DaemonExecutor(ThreadPoolExecutor):
     """For `asyncio.to_thread`. Python would wait at exit for a stuck thread of its own pool."""
 
     def __init__(self) -> None:
@@ -47,7 +62,7 @@ class _Daemons(ThreadPoolExecutor):
         if self._count < self._most:
             threading.Thread(target=self._work, name="liteq-to-thread", daemon=True).start()
             self._count += 1
-        future: Future[T] = Future()
+        future: Future[T] = _Call()
         self._calls.put((future, partial(fn, *args, **kwargs)))
         return future
 

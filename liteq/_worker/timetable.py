@@ -1,19 +1,20 @@
 """One schedule in one worker: its stored row, and where that row's next tick falls in local time.
 
-The store keeps wall times, and the worker sleeps on the monotonic clock. When the two part, cron
-follows the wall and an interval does not.
+The store keeps wall times, and the worker sleeps on the monotonic clock. When the two disagree,
+cron follows the wall clock, and an interval follows the monotonic one.
 """
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from liteq._cron import Cron
-from liteq._model import ScheduleRow, ScheduleWrite
-from liteq._schedule import Schedule
+from liteq._model.schedule import ScheduleRow, ScheduleWrite
+from liteq._schedules.cron import Cron
+from liteq._schedules.schedule import Schedule
 
 _CLOCK_STEP = 1.0  # A smaller gap between the two clocks is not taken for a step.
 
@@ -31,14 +32,17 @@ class Moment(NamedTuple):
 
 @dataclass(eq=False)
 class Entry:
+    """Owns one schedule's latest row, and decides what to write to it next and when."""
+
     schedule: Schedule
     row: ScheduleRow
+    former_names: Sequence[str] = ()
     tick_at: float = math.inf  # The row's next time, on the monotonic clock.
-    look_at: float = math.inf  # Its place in the scheduler's heap.
+    look_at: float = math.inf  # When the scheduler is next to look at it.
     stale: bool = True  # The row must be read, whether or not a tick is due.
-    check_clock: bool = True
-    standing_in: bool = False
-    quiet_until: float = 0.0
+    check_clock: bool = True  # The clock may have been set back since `next_at` was stored.
+    took_over: bool = False  # This worker fired the last tick, which its owner had missed.
+    quiet_until: float = 0.0  # No skipped tick is logged before then.
 
     @property
     def due_at(self) -> float:
@@ -49,6 +53,7 @@ class Entry:
         return self.tick_at + self.schedule.lateness(row.next_at)
 
     def adopt(self, row: ScheduleRow, now: Moment) -> None:
+        """Take the stored row, and work out when its next tick comes on the monotonic clock."""
         timing, known, self.row = self.schedule.timing, self.row, row
         if row.next_at is None:
             return
@@ -85,6 +90,7 @@ class Entry:
         return None
 
     def firing(self, now: Moment, *, take: bool) -> ScheduleWrite:
+        """The write that enqueues the due ticks. With `take`, this worker claims the first."""
         schedule, row = self.schedule, self.row
         assert row.next_at is not None
         ticks, next_at = schedule.due(self._planned(now), now.wall - schedule.lateness(row.next_at))

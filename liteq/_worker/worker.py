@@ -3,36 +3,36 @@
 import importlib.util
 import logging
 import os
-import signal
 import threading
+from asyncio import CancelledError
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from contextvars import copy_context
 from functools import partial
-from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Self, Unpack
 
 import anyio
 
-from liteq._app import App
+from liteq._client.app import App
+from liteq._client.target import IMPORTING
 from liteq._errors import ConfigError
-from liteq._target import IMPORTING
-from liteq._text import escape_traceback
-from liteq._threads import off_loop
-from liteq._units import Duration, seconds
-from liteq._worker.control import CANCEL_GRACE, Control
-from liteq._worker.crossing import Loop
+from liteq._util.checks import Duration, seconds
+from liteq._util.text import escape_traceback
+from liteq._util.threads import off_loop
+from liteq._worker import app_connections
+from liteq._worker.main_loop import MainLoop
 from liteq._worker.options import Tuning, resolve
 from liteq._worker.own_loop import run_loop
-from liteq._worker.store_thread import StoreThread
+from liteq._worker.run import Run
+from liteq._worker.shutdown import Shutdown
+from liteq._worker.signals import Signals
+from liteq._worker.waking import Loop
 
 log = logging.getLogger("liteq.worker")
 log.addFilter(escape_traceback)
 
-# After the drain: how long to wait for a store that does not answer, and for the lifespan's end.
-_STORE_GRACE = CANCEL_GRACE + 1.5
-_LIFESPAN_GRACE = 10.0
-_PATIENT_START = 2.0
+_START_WAIT = 2.0
 
 
 class Worker:
@@ -54,8 +54,9 @@ class Worker:
         self._core = app._core
         self._settings = resolve({"concurrency": concurrency, "queues": queues, **options})
         self._target: str | None = None  # "module:attribute", where a runner knows it.
-        self._patient = False  # In a web server, which must come up whatever the store's state.
-        self._control: Control | None = None
+        # True in a web server, which must come up whatever the store's state.
+        self._waits_for_store = False
+        self._run: Run | None = None
         self._pid = 0
 
     def run(self, burst: bool = False) -> None:
@@ -63,47 +64,40 @@ class Worker:
 
         In the main thread, SIGINT or SIGTERM stops it gracefully, and a second one ends the wait.
         """
-        events: SimpleQueue[int] = SimpleQueue()
-        with _recording_signals(events):
-            control = self._start_thread(burst=burst)
-            control.drained.when_set(partial(events.put, 0))
-            drain_timeout = self._settings.drain_timeout
-            while not control.drained and monotonic() < control.stop_by + _STORE_GRACE:
-                # The timeout lets a signal that another thread has received be handled.
-                with suppress(Empty):
-                    if events.get(timeout=1.0):
-                        control.stop(drain_timeout)
-                        drain_timeout = 0
-            control.closed.when_set(partial(events.put, 0))
-            close_by = monotonic() + _closing_time(control)
-            while not control.closed and (left := close_by - monotonic()) > 0:
-                with suppress(Empty):
-                    if events.get(timeout=min(left, 1.0)):
-                        break
-        if control.error:
-            raise control.error
+        with Signals() as signals:
+            run = self._start_thread(burst=burst, restarts=False)
+            shutdown, drain_timeout = run.shutdown, self._settings.drain_timeout
+            shutdown.drained.when_set(signals.wake)
+            while left := shutdown.drain_time_left():
+                if signals.wait(min(left, 1.0)):  # Another thread may bring the deadline forward.
+                    self._ask_to_stop(drain_timeout)
+                    drain_timeout = 0
+            shutdown.closed.when_set(signals.wake)
+            close_by = monotonic() + shutdown.closing_time()
+            while not shutdown.closed and (left := close_by - monotonic()) > 0:
+                if signals.wait(left):
+                    break
+        if run.error:
+            raise run.error
 
     def start(self) -> None:
-        """Start in a background thread. An unreachable store is retried; other errors raise."""
-        control = self._start_thread(burst=False)
-        try:
-            control.started.wait(_PATIENT_START if self._patient else None)
-        except BaseException:
-            control.stop(0)
-            raise
-        control.started.set()  # From here on, errors are logged.
-        if control.error:
-            raise control.error
+        """Start in a background thread. An unreachable store is retried; other errors raise.
+
+        If the worker fails later for an unforeseen reason, it logs that and starts again.
+        """
+        run = self._start_thread(burst=False, restarts=True)
+        with self._starting(run):
+            run.started.wait(_START_WAIT if self._waits_for_store else None)
 
     def stop(self, timeout: Duration | None = None) -> None:
         """Claim no more, and wait `timeout` (or `drain_timeout`) seconds for running jobs.
 
         It does nothing if the worker is not running in this process.
         """
-        if control := self._ask_to_stop(timeout):
-            while not control.drained and monotonic() < control.stop_by + _STORE_GRACE:
-                control.drained.wait(0.1)  # Another call may bring the deadline forward.
-            control.closed.wait(_closing_time(control))
+        if shutdown := self._ask_to_stop(timeout):
+            while shutdown.drain_time_left():
+                shutdown.drained.wait(0.1)  # Another call may bring the deadline forward.
+            shutdown.closed.wait(shutdown.closing_time())
 
     def __enter__(self) -> Self:
         self.start()
@@ -113,97 +107,113 @@ class Worker:
         self.stop()
 
     async def __aenter__(self) -> Self:
-        control = self._new_control(burst=False)
-        self._loop = Loop()
-        self._loop.detach(partial(self._serve, control))
-        try:
-            await control.started.await_(_PATIENT_START if self._patient else None)
-        except BaseException:
-            control.stop(0)
-            raise
-        control.started.set()
-        if control.error:
-            raise control.error
+        run = self._new_run(burst=False, restarts=True)
+        Loop().spawn(partial(self._serve_on_callers_loop, run), copy_context())
+        with self._starting(run):
+            await run.started.await_(_START_WAIT if self._waits_for_store else None)
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
-        if control := self._ask_to_stop(None):
+        if shutdown := self._ask_to_stop(None):
             with anyio.CancelScope(shield=True):
-                await control.drained.await_(control.stop_by + _STORE_GRACE - monotonic())
-                await control.closed.await_(_closing_time(control))
+                await shutdown.drained.await_(shutdown.drain_time_left())
+                await shutdown.closed.await_(shutdown.closing_time())
 
-    def _new_control(self, *, burst: bool) -> Control:
+    @contextmanager
+    def _starting(self, run: Run) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self._ask_to_stop(0)
+            raise
+        run.started.set()  # From here on, errors are logged.
+        if run.error and not run.restarts:
+            raise run.error
+
+    def _new_run(self, *, burst: bool, restarts: bool) -> Run:
         if IMPORTING in os.environ:
             raise ConfigError(
                 "A job's child process imported a module that starts a worker. Put that under "
                 '`if __name__ == "__main__":`.'
             )
-        if self._control and self._pid == os.getpid() and not self._control.drained:
+        if self._run and self._pid == os.getpid() and not self._run.is_over:
             raise ConfigError("This Worker is running already. Stop it first, or make another.")
         self._core.import_includes()
-        self._control, self._pid = Control(burst=burst, patient=self._patient), os.getpid()
-        return self._control
+        app_connections.watch_forks()  # A job may fork.
+        self._run, self._pid = Run(burst, self._waits_for_store, restarts), os.getpid()
+        return self._run
 
-    def _start_thread(self, *, burst: bool) -> Control:
+    def _start_thread(self, *, burst: bool, restarts: bool) -> Run:
         kind = self._settings.loop
         if importlib.util.find_spec(kind) is None:
             raise ConfigError(f"loop={kind!r} is not installed. Install it, or leave loop= out.")
-        control = self._new_control(burst=burst)
-        main = partial(run_loop, kind, partial(self._serve, control))
+        run = self._new_run(burst=burst, restarts=restarts)
+        main = partial(self._serve_on_own_loop, run)
         threading.Thread(target=main, name="liteq-loop", daemon=True).start()
-        return control
+        return run
 
-    def _ask_to_stop(self, timeout: Duration | None) -> Control | None:
-        if self._control is None or self._pid != os.getpid():
+    def _ask_to_stop(self, timeout: Duration | None) -> Shutdown | None:
+        if self._run is None or self._pid != os.getpid():
             return None
         drain = self._settings.drain_timeout if timeout is None else seconds(timeout, "timeout")
-        self._control.stop(drain)
-        return self._control
+        self._run.asked_to_stop.set()
+        shutdown = self._run.shutdown  # Read second: a later run sees the flag before it begins.
+        shutdown.request(drain)
+        return shutdown
 
-    async def _serve(self, control: Control) -> None:
-        store = None
+    def _serve_on_own_loop(self, run: Run | None) -> None:
+        while run:
+            try:
+                run_loop(self._settings.loop, partial(self._serve, run))
+            except BaseException as error:
+                _fail(run, error)
+            finally:
+                run.end()
+            run = self._restart(run)
+
+    async def _serve_on_callers_loop(self, run: Run | None) -> None:
+        while run:
+            try:
+                await self._serve(run)
+            except anyio.get_cancelled_exc_class():
+                if not run.asked_to_stop:
+                    log.warning("The worker has stopped, since its task was cancelled.")
+                run.restarts = False
+                raise
+            finally:
+                run.end()
+            run = self._restart(run)
+
+    def _restart(self, ended: Run) -> Run | None:
+        if run := ended.successor():
+            log.error("The worker starts again in %g s.", run.pause)
+            self._run = run
+        return run
+
+    async def _serve(self, run: Run) -> None:
+        if run.pause and await run.asked_to_stop.await_(run.pause):
+            return
         try:
-            await off_loop(lambda: self._core.backend)  # It imports the driver.
-            async with self._core.hooks.lifespan(), anyio.create_task_group() as group:
-                store = StoreThread(self._core, self._settings, control, self._target, group)
-                store.start()
-                await control.drained.await_()
-                group.cancel_scope.cancel()
+            await off_loop(lambda: self._core.store)  # It imports the driver.
+            async with self._core.hooks.lifespan():
+                main_loop = MainLoop(self._core, self._settings, run, self._target)
+                main_loop.start()
+                run.has_store_thread = True
+                try:
+                    await run.shutdown.drained.await_()
+                finally:
+                    run.shutdown.request(0)
+                    await main_loop.close_tasks()
         except anyio.get_cancelled_exc_class():
             raise
         except BaseException as error:
-            control.error = control.error or error
-            if control.started:
-                log.exception("The worker's loop or lifespan failed")
-        finally:
-            control.stop(0)
-            if store is None:
-                control.drained.set()
-            control.started.set()
-            control.closed.set()
+            _fail(run, error)
 
 
-def _closing_time(control: Control) -> float:
-    return _LIFESPAN_GRACE if control.drained and not control.stuck else 0
-
-
-@contextmanager
-def _recording_signals(events: SimpleQueue[int]) -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    pid = os.getpid()
-
-    def record(number: int, frame: object) -> None:
-        if os.getpid() == pid:
-            events.put(number)
-        else:  # A job's forked child has inherited this handler, and must still die of the signal.
-            signal.signal(number, signal.SIG_DFL)
-            signal.raise_signal(number)
-
-    earlier = {number: signal.signal(number, record) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+def _fail(run: Run, error: BaseException) -> None:
+    if isinstance(error, CancelledError):  # The caller of `run` must not take it for its own.
+        cause, error = error, RuntimeError("A job cancelled the worker's own task.")
+        error.__cause__ = cause
+    run.fail(error)
+    if run.started:
+        log.error("The worker's loop or lifespan failed", exc_info=error)

@@ -12,12 +12,13 @@ from typing import Any, Unpack
 import anyio
 from anyio.abc import TaskGroup
 
-from liteq._app import App
+from liteq._client.app import App
+from liteq._client.hooks import context_hook
 from liteq._errors import ConfigError, LiteqError
-from liteq._hooks import context_hook
 from liteq._worker.embedded import SHORT_DRAIN, embedded_worker, with_default_drain
 from liteq._worker.options import WorkerOptions, refuse_fixed_slot, resolve
 from liteq._worker.worker import Worker
+from liteq.contrib._event_handlers import displaced_handlers
 
 __all__ = ["lifespan", "wrap"]
 
@@ -35,6 +36,7 @@ def lifespan(
     """For FastAPI and Starlette: `FastAPI(lifespan=lifespan(jobs))`.
 
     The worker runs inside `inner`, the application's own lifespan, whose state is passed on.
+    With no `inner`, it runs between the application's `on_event` handlers.
     The options are those of `liteq.Worker`.
     """
     _check(jobs, worker_options)
@@ -49,6 +51,8 @@ def lifespan(
                 state = await stack.enter_async_context(manager)
             elif own:
                 state = stack.enter_context(manager)
+            else:
+                await stack.enter_async_context(displaced_handlers(app, run))
             async with worker:
                 yield state
 

@@ -5,8 +5,9 @@ import pkgutil
 from collections.abc import Callable, MutableMapping
 from typing import Any, Unpack
 
+from liteq._client.target import load_app
 from liteq._errors import ConfigError
-from liteq._target import load_app
+from liteq._worker import app_connections
 from liteq._worker.embedded import (
     SHORT_DRAIN,
     embedded_worker,
@@ -43,7 +44,10 @@ def install(
 
 
 class _Hooks:
-    """gunicorn checks how many parameters a hook has, so each is spelled out."""
+    """Owns the liteq worker of one gunicorn process, and the hooks that start and stop it.
+
+    gunicorn checks how many parameters a hook has, so each is spelled out.
+    """
 
     def __init__(
         self, config: MutableMapping[str, Any], target: str, options: WorkerOptions
@@ -60,6 +64,7 @@ class _Hooks:
         except ConfigError as error:
             server.log.critical("liteq: %s", error)
             raise SystemExit(1) from error
+        app_connections.close_before_forking()  # Those that `preload_app` has opened.
 
     def post_worker_init(self, worker: Any) -> None:
         # post_fork would be too early: it precedes the drop of privileges and the app's import.

@@ -8,10 +8,11 @@ from functools import partial
 from opentelemetry import context, propagate, trace
 from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, TracerProvider
 
-from liteq._app import App
-from liteq._current import CurrentJob
-from liteq._enqueue import OutgoingJob
+from liteq._client.app import App
+from liteq._client.current_job import CurrentJob
+from liteq._client.enqueue import OutgoingJob
 from liteq._errors import ConfigError, Snooze
+from liteq._model.failure import causes_of
 
 __all__ = ["instrument"]
 
@@ -57,13 +58,13 @@ def _process(tracer: Tracer, job: CurrentJob) -> Iterator[None]:
     token = context.attach(trace.set_span_in_context(span, sender))
     try:
         yield
-    except Snooze:
-        span.add_event("snoozed")
-        raise
     except BaseException as error:
-        if job._interruption:
-            span.add_event("interrupted", {"reason": job._interruption})
-        elif job.cancelled and not isinstance(error, Exception):
+        cause = causes_of(error)[0]
+        if reason := job._attempt.interruption:
+            span.add_event("interrupted", {"reason": reason})
+        elif isinstance(cause, Snooze):
+            span.add_event("snoozed")
+        elif job._attempt.should_stop and not isinstance(cause, Exception):
             # An async job meets its timeout as the loop's own cancellation.
             _mark_failed(span, "JobTimeout")
         else:
@@ -100,7 +101,7 @@ def _carrier(job: CurrentJob) -> dict[str, str]:
 
 def _record(span: Span, error: BaseException) -> None:
     span.record_exception(error)
-    _mark_failed(span, type(error).__name__)
+    _mark_failed(span, type(causes_of(error)[0]).__name__)
 
 
 def _mark_failed(span: Span, kind: str) -> None:

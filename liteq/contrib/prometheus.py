@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
+from msgspec.structs import replace
 from prometheus_client import registry
 from prometheus_client.core import (
     CounterMetricFamily,
@@ -14,9 +15,11 @@ from prometheus_client.core import (
 )
 from prometheus_client.utils import floatToGoString
 
-from liteq._app import App
+from liteq._admin.tasks import TaskStats, task_stats
+from liteq._client.app import App
 from liteq._errors import ConfigError, StoreError
-from liteq._model import DURATION_BOUNDS, QueueRow, Tally, WorkerRow
+from liteq._model.reports import QueueRow, WorkerRow
+from liteq._model.worker import DURATION_BOUNDS, Counter
 
 __all__ = ["Collector"]
 
@@ -24,11 +27,14 @@ log = logging.getLogger("liteq")
 
 _BOUNDS = (*DURATION_BOUNDS, float("inf"))
 
-# By the name of the store's tally.
+# By the name of the store's counter.
 _COUNTERS = {
     "runs": ("liteq_runs", "Attempts that have ended, in any way."),
     "done": ("liteq_successes", "Attempts that succeeded."),
-    "failed": ("liteq_failures", "Attempts that failed, whether or not a retry followed."),
+    "failed": (
+        "liteq_failures",
+        "Attempts that failed or crashed, whether or not a retry followed.",
+    ),
     "timeouts": ("liteq_timeouts", "Attempts that reached their timeout."),
     "dead": ("liteq_deaths", "Jobs that died."),
     "skipped": ("liteq_skipped_ticks", "Ticks skipped because an earlier one had not finished."),
@@ -46,25 +52,35 @@ class Collector(registry.Collector):
 
     def describe(self) -> list[Metric]:
         # Without this, registering would scrape, and so open the store at import.
-        return [_up(True), *_queues([]), *_workers([]), *_tasks([])]
+        return [_up(True), *_queues([]), *_workers([]), *_tasks([]), *_recent([])]
 
     def collect(self) -> list[Metric]:
-        backend = self._core.backend
+        store = self._core.store
         try:
-            queues, workers, totals = backend.queues(), backend.live_workers(), backend.totals()
+            queues, workers, totals, recent = (
+                store.reports.queues(),
+                store.workers.live(),
+                store.reports.totals(),
+                task_stats(store),
+            )
         except StoreError as error:
             # To raise would cost the application all its other metrics, just when it needs them.
             log.warning("No metrics could be read: %s", error)
             return [_up(False)]
         # A counter that first appears at 1 shows no increase, so known tasks start at 0.
         tasks = set(self._core.definitions.values())
-        zeros = [Tally(task.queue, task.name, "runs", 0) for task in tasks]
+        zeros = [Counter(task.queue, task.name, "runs", 0) for task in tasks]
+        renamed = self._core.renamed
+        totals = [
+            replace(counter, task=renamed.get(counter.task, counter.task)) for counter in totals
+        ]
         unused = {task.queue for task in tasks} - {queue.name for queue in queues}
         return [
             _up(True),
             *_queues([*queues, *map(QueueRow, sorted(unused))]),
             *_workers(workers),
             *_tasks([*zeros, *totals]),
+            *_recent(recent),
         ]
 
 
@@ -92,18 +108,43 @@ def _workers(live: Sequence[WorkerRow]) -> Iterator[Metric]:
     places = sum(worker.profile.concurrency for worker in live)
     yield GaugeMetricFamily("liteq_workers", "Workers that are alive.", len(live))
     yield GaugeMetricFamily("liteq_worker_capacity", "Jobs that they can run at once.", places)
+    overdue = sum(worker.overdue for worker in live)
+    yield GaugeMetricFamily("liteq_overdue_slots", "Slots held past a job's timeout.", overdue)
 
 
-def _tasks(totals: Sequence[Tally]) -> Iterator[Metric]:
+def _recent(tasks: Sequence[TaskStats]) -> Iterator[Metric]:
+    def gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+        meaning = f"{meaning}, over the last 10 minutes."
+        return GaugeMetricFamily(f"liteq_recent_{name}", meaning, labels=["task", *labels])
+
+    rate = gauge("runs_per_minute", "Attempts that ended")
+    failures = gauge("failures", "Attempts that failed or crashed")
+    waits = gauge("wait_seconds", "Time from ready to started", "percentile")
+    runs = gauge("run_seconds", "How long attempts took", "percentile")
+    for task in tasks:
+        rate.add_metric([task.name], task.per_minute)
+        failures.add_metric([task.name], task.failures)
+        for family, percentile, seconds in (
+            (waits, "50", task.wait_median),
+            (waits, "95", task.wait_p95),
+            (runs, "50", task.run_median),
+            (runs, "95", task.run_p95),
+        ):
+            if seconds is not None:
+                family.add_metric([task.name, percentile], seconds)
+    yield from (rate, failures, waits, runs)
+
+
+def _tasks(totals: Sequence[Counter]) -> Iterator[Metric]:
     counts: defaultdict[tuple[str, str], defaultdict[str, float]]
     counts = defaultdict(lambda: defaultdict(float))
-    for tally in sorted(totals):
-        counts[tally.queue, tally.task][tally.name] += tally.value
+    for counter in sorted(totals):
+        counts[counter.queue, counter.task][counter.name] += counter.value
     for key, (name, meaning) in _COUNTERS.items():
-        counter = CounterMetricFamily(name, meaning, labels=["queue", "task"])
+        family = CounterMetricFamily(name, meaning, labels=["queue", "task"])
         for labels, values in counts.items():
-            counter.add_metric(labels, values[key])
-        yield counter
+            family.add_metric(labels, values[key])
+        yield family
     durations = HistogramMetricFamily(
         "liteq_run_duration_seconds", "How long attempts took.", labels=["queue", "task"]
     )

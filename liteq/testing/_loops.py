@@ -2,13 +2,17 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager
+from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager
 from typing import Any
+
+import anyio
+from anyio.from_thread import start_blocking_portal
+
+# Awaits what a function returns, for sync code.
+Await = Callable[[Callable[[], Any]], Any]
 
 
 def loop_is_running() -> bool:
-    import anyio
-
     try:
         anyio.get_current_task()
     except RuntimeError:
@@ -19,15 +23,18 @@ def loop_is_running() -> bool:
 def call_without_loop(fn: Callable[[], Any]) -> Any:
     """A worker's threads have no running loop, so a sync job may call `asyncio.run`."""
     loop = asyncio._get_running_loop()
-    asyncio._set_running_loop(None)
-    try:
+    with ExitStack() as restore:
+        # From Python 3.14 a thread has one current task, so no other loop's task could start.
+        if loop and (task := asyncio.current_task()):
+            asyncio._leave_task(loop, task)
+            restore.callback(asyncio._enter_task, loop, task)
+        restore.callback(asyncio._set_running_loop, loop)
+        asyncio._set_running_loop(None)
         return fn()
-    finally:
-        asyncio._set_running_loop(loop)
 
 
 @contextmanager
-def paused_loop(lifespan: AbstractAsyncContextManager[None]) -> Iterator[asyncio.Runner]:
+def paused_loop(lifespan: AbstractAsyncContextManager[None]) -> Iterator[Await]:
     """A loop that is inside `lifespan`, and runs only while it is given something to await."""
     entered, leave = asyncio.Event(), asyncio.Event()
 
@@ -48,7 +55,14 @@ def paused_loop(lifespan: AbstractAsyncContextManager[None]) -> Iterator[asyncio
         if holder.done():
             holder.result()
         try:
-            yield runner
+            yield lambda fn: runner.run(fn())
         finally:
             leave.set()
             loop.run_until_complete(holder)
+
+
+@contextmanager
+def loop_in_thread(lifespan: AbstractAsyncContextManager[None]) -> Iterator[Await]:
+    """The same for a thread whose own loop is in the middle of a sync call."""
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(lifespan):
+        yield portal.call

@@ -1,18 +1,22 @@
-"""What the campaign's producer and worker processes do."""
+"""What the campaign's producer and worker processes do.
 
+As a program, it is `worker NUMBER` or `producer`, of only the work that the released liteq knows.
+"""
+
+import importlib
 import logging
+import os
 import random
+import sys
 import time
 import warnings
 from contextlib import suppress
 
-import msgspec
-
 import liteq
-from liteq._backends.sql import workers
-from tests.campaign import ledger, work
+from tests.campaign import ledger, releases, work
 
 STALE_AFTER = 3.0
+_RELEASED_RATE = 400
 
 
 def _log_to_file():
@@ -23,8 +27,21 @@ def _log_to_file():
     logging.getLogger("liteq.job").disabled = True
 
 
-def produce(seed, acknowledged, slot, wanted):
+def _load(release):
+    """Become a process of this release. Returns its modules of mixed jobs and of flows."""
     _log_to_file()
+    os.environ[releases.VARIABLE] = str(release)
+    return [importlib.import_module(f"tests.campaign.{name}") for name in ("mixed", "flows")]
+
+
+def produce_for_a_deploy(release, seed):
+    mixed, _ = _load(release)
+    mixed.enqueue_for_a_deploy()
+    mixed.enqueue_some(random.Random(seed), 20, in_children=0.05)
+
+
+def produce(release, seed, acknowledged, slot, wanted):
+    mixed, flows = _load(release)
     draw = random.Random(seed)
     while True:
         if sum(acknowledged) >= wanted.value:
@@ -32,9 +49,18 @@ def produce(seed, acknowledged, slot, wanted):
             continue
         # An enqueue that raises is not acknowledged, so its job may or may not exist.
         with suppress(liteq.StoreError):
-            for task, jobs in _enqueue_something(draw):
-                ledger.record("ack", [job.id for job in jobs], task.name)
-                acknowledged[slot] += len(jobs)
+            if draw.random() < 0.1:
+                mixed.enqueue_some(draw, 10, in_children=0.004)
+            if draw.random() < 0.2:
+                acknowledged[slot] += draw.choice(flows.KINDS)(draw)
+            for count in _produce_plain_work(draw):
+                acknowledged[slot] += count
+
+
+def _produce_plain_work(draw):
+    for task, jobs in _enqueue_something(draw):
+        ledger.record("ack", [job.id for job in jobs], task.name)
+        yield len(jobs)
 
 
 def _enqueue_something(draw):
@@ -78,38 +104,27 @@ def _enqueue_something(draw):
             yield work.quick, [work.quick.enqueue()]
 
 
-def serve(sabotage):
-    _log_to_file()
+def serve(number, release, sabotage):
+    _load(release)
     if sabotage:
-        SABOTAGE[sabotage]()
+        sabotage()
+    _serve(number)
+
+
+def _serve(number):
+    os.environ[work.WORKER] = str(number)
     options = {"heartbeat_interval": 0.5, "stale_after": STALE_AFTER, "drain_timeout": 0.1}
-    liteq.Worker(work.jobs, concurrency=50, **options).run()
+    liteq.Worker(work.jobs, concurrency=work.CONCURRENCY, **options).run()
 
 
-def _ignore_tokens():
-    """Every outcome is stored under whatever token its job has now."""
-    backend = type(work.jobs._core.backend)
-    exchange = backend.exchange
-
-    def current_tokens(tx, ids):
-        return dict(tx.run("SELECT id, token FROM liteq_jobs WHERE id IN (?*)", ids))
-
-    def careless(self, outcomes, *args, **kwargs):
-        tokens = self._read(current_tokens, [outcome.id for outcome in outcomes])
-        forged = [msgspec.structs.replace(o, token=tokens.get(o.id, o.token)) for o in outcomes]
-        return exchange(self, forged, *args, **kwargs)
-
-    backend.exchange = careless
+def _produce_steadily():
+    """It tolerates no error, since a migration must not fail an enqueue."""
+    draw = random.Random()
+    while True:
+        time.sleep(sum(_produce_plain_work(draw)) / _RELEASED_RATE)
 
 
-def _forget_jobs():
-    """A dead worker is struck off, and its jobs are left as they are."""
-
-    def retire(tx, worker_id, *args):
-        tx.run("DELETE FROM liteq_workers WHERE id = ?", worker_id)
-        return [], []
-
-    workers.retire = retire
-
-
-SABOTAGE = {"token": _ignore_tokens, "recovery": _forget_jobs}
+if __name__ == "__main__":
+    _log_to_file()
+    os.environ[releases.VARIABLE] = "0"
+    _serve(sys.argv[2]) if sys.argv[1] == "worker" else _produce_steadily()

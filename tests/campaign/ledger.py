@@ -8,11 +8,13 @@ import os
 import subprocess
 import time
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 import msgspec
 
 FOLDER = "LITEQ_TEST_CAMPAIGN_FOLDER"
+CLAIM = ContextVar("claim", default=None)  # Inside a job, the microsecond at which it was claimed.
 
 
 def folder():
@@ -25,7 +27,7 @@ def _fifo():
 
 
 def record(event, *facts):
-    line = msgspec.json.encode([event, os.getpid(), time.time(), *facts]) + b"\n"
+    line = msgspec.json.encode([event, os.getpid(), time.time(), CLAIM.get(), *facts]) + b"\n"
     assert len(line) <= 4096, "a longer write to a FIFO is not atomic"
     os.write(_fifo(), line)
 
@@ -44,5 +46,6 @@ def collecting():
 
 
 def read():
+    """Each line is the event, its process, its time, its job's claim, and then its facts."""
     with (folder() / "ledger").open("rb") as file:
         yield from map(msgspec.json.decode, file)

@@ -43,8 +43,6 @@ def filled(folder):
 
 
 class Sqlite(ExitStack):
-    faults = ("delete_sockets",)
-
     def __init__(self, folder):
         super().__init__()
         self.dsn = str(folder / "jobs.db")
@@ -60,7 +58,8 @@ class Sqlite(ExitStack):
             connection.execute("BEGIN IMMEDIATE")
             yield
 
-    def delete_sockets(self, draw):
+    def harm(self, draw):
+        """Delete the folder of the workers' sockets and locks."""
         shutil.rmtree(f"{self.dsn}-liteq", ignore_errors=True)
 
     def revive(self):
@@ -72,8 +71,6 @@ class Sqlite(ExitStack):
 
 
 class Postgres(ExitStack):
-    faults = ("restart",)
-
     def __init__(self, folder):
         super().__init__()
         tempfile.tempdir = str(folder)
@@ -93,7 +90,8 @@ class Postgres(ExitStack):
                 connection.execute("LOCK TABLE liteq_jobs")
             yield
 
-    def restart(self, draw):
+    def harm(self, draw):
+        """Restart the server, or crash it."""
         self._server.stop(draw.choice(["fast", "immediate"]))
         time.sleep(draw.choice([0, 0, 4]))
         self._server.start()

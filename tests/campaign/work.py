@@ -1,4 +1,8 @@
-"""The campaign's application: jobs of every kind, each of which writes its start and end."""
+"""The campaign's application: jobs of every kind, each of which writes its start and end.
+
+These have one feature each, never change, and also run on the released liteq. Newer features are in
+`flows`, and jobs that combine features in `mixed`.
+"""
 
 import os
 import time
@@ -7,26 +11,49 @@ from contextlib import contextmanager
 import anyio
 
 import liteq
-from tests.campaign import ledger
+from tests.campaign import ledger, releases
 
+CONCURRENCY = 50
 RUNNING_LIMIT = 2
 RATE_LIMIT, RATE_WINDOW = 40, 1.0
 INTERVALS = {"tick-a": 0.2, "tick-b": 0.35, "tick-c": 1.0}
+DEPLOY_QUEUE = "deploy"
+# The number of the worker, since pids come round again. A job's child process inherits it.
+WORKER = "LITEQ_TEST_CAMPAIGN_WORKER"
 
 jobs = liteq.App()
 
 
+def claims_of(job):
+    """The time of each item's claim, which puts claims in order as their random tokens do not."""
+    if not hasattr(job, "_attempt"):  # The released liteq does not have that time.
+        return {job.id: round(time.time() * 1e6)}
+    items = getattr(job._attempt, "items", [job._attempt])
+    return {item.id: round(item.claim.claimed_at * 1e6) for item in items}
+
+
 def run_name():
     """Unique to one claim of one job. A job returns it, so the store shows whose outcome it has."""
-    job = liteq.current_job()
-    return f"{job.id}/{job._claim.token}"
+    return f"{liteq.current_job().id}/{ledger.CLAIM.get()}"
+
+
+def note(event, *facts):
+    ledger.record(event, liteq.current_job().id, *facts)
 
 
 @jobs.around_job
 @contextmanager
 def witness(job):
-    planned = job.scheduled_at.timestamp()
-    ledger.record("start", job.id, job._claim.token, job.task, planned, job.metadata.get("key"))
+    claims, worker = claims_of(job), int(os.environ[WORKER])
+    task, planned = releases.without_version(job.task), job.scheduled_at.timestamp()
+    facts = task, planned, job.metadata.get("key"), releases.own_number(), job.attempt
+
+    def record(event, *facts):
+        for item, claim in reversed(claims.items()):
+            ledger.CLAIM.set(claim)
+            ledger.record(event, item, worker, *facts)
+
+    record("start", *facts)
     how = "raised"
     try:
         yield
@@ -38,7 +65,12 @@ def witness(job):
         how = "store failed"
         raise
     finally:
-        ledger.record("end", job.id, job._claim.token, how)
+        record("end", how)
+
+
+@jobs.on_dead
+def announce(job):
+    ledger.record("announced", job.id)
 
 
 class Planned(Exception):
@@ -116,8 +148,8 @@ def child():
 @jobs.task(name="stepper", backoff=0.05)
 def stepper():
     job = liteq.current_job()
-    job.step("first", ledger.record, "step", job.id, job._claim.token)
-    ledger.record("stepped", job.id, job._claim.token)
+    job.step("first", note, "step")
+    note("stepped")
     time.sleep(0.005)
     if job.attempt == 1:
         raise Planned
@@ -131,13 +163,15 @@ def forker():
 
 
 @jobs.task(name="hostage", priority=100)
-def hostage(gate):
+def hostage(gate, obeys=False):
     """Its first run tells the conductor where it is, and lasts until the conductor says so."""
-    note = ledger.folder() / f"{gate}.pid"
-    if not note.exists():
-        note.with_suffix(".new").write_text(str(os.getpid()))
-        note.with_suffix(".new").rename(note)
+    pid = ledger.folder() / f"{gate}.pid"
+    if not pid.exists():
+        pid.with_suffix(".new").write_text(str(os.getpid()))
+        pid.with_suffix(".new").rename(pid)
         while not (ledger.folder() / f"{gate}.open").exists():
+            if obeys and liteq.current_job().cancelled:
+                break
             time.sleep(0.01)
     return run_name()
 

@@ -1,4 +1,4 @@
-"""`python -m tests.stored.make` dumps a store of today's schema version, for each backend."""
+"""`python -m tests.stored.make` dumps two stores of today's schema version, for each database."""
 
 import multiprocessing
 import re
@@ -12,7 +12,8 @@ from datetime import timedelta
 from pathlib import Path
 
 import liteq
-from liteq._backends.schema import VERSION
+from liteq._store.schema import VERSION
+from tests.stored import flows
 from tests.stored.shop import LONG, NOON, ORDER, VALUES, open_shop, set_clock
 from tests.support import postgres
 from tests.support.helpers import wait_for
@@ -21,11 +22,14 @@ HERE = Path(__file__).resolve().parent
 
 
 def main():
-    paths = [HERE / f"{backend}_{VERSION}.sql" for backend in ("sqlite", "postgres")]
+    fills = {f"{VERSION}": fill, f"{VERSION}_flows": flows.fill}
+    paths = [HERE / f"{kind}_{name}.sql" for name in fills for kind in ("sqlite", "postgres")]
     if taken := [path.name for path in paths if path.exists()]:
         sys.exit(f"Refusing to overwrite {' and '.join(taken)}. A new schema needs a new version.")
-    with tempfile.TemporaryDirectory() as folder, postgres.Server() as server:
-        dumps = [dump_sqlite(fill(f"{folder}/jobs.db")), dump_postgres(fill(server.dsn))]
+    dumps = []
+    for each in fills.values():
+        with tempfile.TemporaryDirectory() as folder, postgres.Server() as server:
+            dumps += dump_sqlite(each(f"{folder}/jobs.db")), dump_postgres(each(server.dsn))
     for path, dump in zip(paths, dumps, strict=True):
         path.write_text(anonymous(dump), encoding="utf-8")
         print(f"Wrote {path.name}")

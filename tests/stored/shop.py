@@ -120,5 +120,5 @@ def open_shop(dsn, now, **options):
 
 
 def set_clock(app, now):
-    backend = app._core.backend
-    backend.clock_offset += now.timestamp() - backend.now()
+    store = app._core.store
+    store.database.clock_offset += now.timestamp() - store.now()

@@ -1,4 +1,6 @@
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -16,3 +18,15 @@ def wait_for(condition, timeout=30):
         time.sleep(pause)
         pause = min(pause * 1.5, 0.05)
     return value
+
+
+def together(*calls):
+    """Make the calls at one moment, each on its own thread. Returns their results."""
+    barrier = threading.Barrier(len(calls))
+
+    def race(call):
+        barrier.wait()
+        return call()
+
+    with ThreadPoolExecutor(len(calls)) as pool:
+        return list(pool.map(race, calls))

@@ -5,11 +5,11 @@ import uuid
 from contextlib import closing, contextmanager
 from urllib.parse import quote, urlsplit
 
-import psycopg
 from click.testing import CliRunner
 
 import liteq
 from liteq._cli import main
+from tests.support.sql import sql
 
 
 def cli(*args, status=0, env=None):
@@ -20,12 +20,6 @@ def cli(*args, status=0, env=None):
 
 def cli_json(*args, status=0):
     return json.loads(cli(*args, "--json", status=status))
-
-
-def sql(dsn, statement, *params):
-    with psycopg.connect(dsn, autocommit=True) as connection:
-        cursor = connection.execute(statement, params or None)
-        return cursor.fetchall() if cursor.description else []
 
 
 def opened(dsn, **options):

@@ -23,7 +23,7 @@ _USUAL_FOLDERS = (
     "usr/local/opt/postgresql*/bin",
 )
 # `read` returns when our end of the pipe closes, which even SIGKILL cannot skip.
-_JANITOR = 'read _; [ -f "$2" ] && kill -QUIT "$(head -n 1 "$2")" && sleep 1; rm -rf "$1"'
+_JANITOR = 'read _; [ -f "$2" ] && kill -"$3" "$(head -n 1 "$2")" && sleep 1; rm -rf "$1"'
 
 
 def find_binaries() -> Path | None:
@@ -61,15 +61,20 @@ class _Daemon:
     """A server process and its folder. Both go when the block ends, or when we die."""
 
     _pid_file: str
+    _stop_at_once = signal.SIGQUIT
 
-    def __init__(self):
+    def __init__(self, host):
+        self.host = host
         self.port = _free_port()
         self._process = None
 
     def __enter__(self):
         self._folder = Path(tempfile.mkdtemp(prefix="liteq-pg-"))
         self._janitor = subprocess.Popen(
-            ["sh", "-c", _JANITOR, "janitor", self._folder, self._folder / self._pid_file],
+            [
+                *("sh", "-c", _JANITOR, "janitor", self._folder, self._folder / self._pid_file),
+                str(self._stop_at_once.value),
+            ],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -85,7 +90,7 @@ class _Daemon:
         return self
 
     def __exit__(self, *exc_info):
-        self._halt(signal.SIGQUIT)
+        self._halt(self._stop_at_once)
         (self._folder / self._pid_file).unlink(missing_ok=True)
         self._janitor.communicate(b"\n")
 
@@ -128,14 +133,14 @@ class Server(_Daemon):
 
     _pid_file = "data/postmaster.pid"
 
-    def __init__(self, fsync: bool = False):
-        super().__init__()
+    def __init__(self, fsync: bool = False, host: str = "127.0.0.1"):
+        super().__init__(host)
         binaries = find_binaries()
         if binaries is None:
             raise RuntimeError("No Postgres server found. Run `apt-get install postgresql`.")
         self._binaries = binaries
         self._fsync = fsync
-        self.dsn = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
+        self.dsn = f"postgresql://postgres@{host}:{self.port}/postgres"
 
     def start(self):
         """Return once the server takes connections. The port stays the same."""
@@ -143,7 +148,7 @@ class Server(_Daemon):
             return
         self._launch(
             self._binaries / "postgres",
-            *("-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""),
+            *("-D", "data", "-h", self.host, "-p", str(self.port), "-k", ""),
             *("-c", "max_connections=200", "-c", f"fsync={self._fsync}"),
             ready=self._ready,
         )
@@ -167,18 +172,27 @@ class Server(_Daemon):
             lines = (self._folder / self._pid_file).read_text().splitlines()
         except FileNotFoundError:
             return False
-        return lines[:1] == [str(self._process.pid)] and lines[-1].strip() == "ready"
+        return lines[:1] == [str(self._process.pid)] and lines[-1].strip() in ("ready", "standby")
 
 
 class PgBouncer(_Daemon):
     """PgBouncer in transaction mode, in front of the server at `dsn`."""
 
     _pid_file = "pgbouncer.pid"
+    # It has no handler for SIGQUIT, which the background jobs of a shell ignore.
+    _stop_at_once = signal.SIGKILL
 
-    def __init__(self, dsn: str):
-        super().__init__()
+    def __init__(self, dsn: str, host: str = "127.0.0.1"):
+        super().__init__(host)
         self._target = urlsplit(dsn)
-        self.dsn = _through(dsn, self.port)
+        self.dsn = _through(dsn, self.port, host)
+
+    def point_at(self, dsn: str):
+        """Start again in front of another server."""
+        self._halt(self._stop_at_once)
+        (self._folder / self._pid_file).unlink()
+        self._target = urlsplit(dsn)
+        self._set_up()
 
     def _set_up(self):
         program = find_pgbouncer()
@@ -189,7 +203,7 @@ class PgBouncer(_Daemon):
         (self._folder / "users").write_text(f'"{user}" "{password}"\n')
         (self._folder / "pgbouncer.ini").write_text(
             f"[databases]\n* = host={target.hostname} port={target.port or 5432}\n"
-            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\n"
+            f"[pgbouncer]\nlisten_addr = {self.host}\nlisten_port = {self.port}\n"
             f"unix_socket_dir =\npidfile = {self._pid_file}\n"
             "auth_type = trust\nauth_file = users\npool_mode = transaction\n"
             # Otherwise a lone client always gets the same session, which hides session state.
@@ -201,7 +215,7 @@ class PgBouncer(_Daemon):
 
     def _ready(self):
         with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+            return probe.connect_ex((self.host, self.port)) == 0
 
 
 class Proxy:
@@ -322,10 +336,10 @@ def _hang_up(*sockets):
             each.shutdown(socket.SHUT_RDWR)
 
 
-def _through(dsn, port):
+def _through(dsn, port, host="127.0.0.1"):
     parts = urlsplit(dsn)
     credentials, at, _ = parts.netloc.rpartition("@")
-    return parts._replace(netloc=f"{credentials}{at}127.0.0.1:{port}").geturl()
+    return parts._replace(netloc=f"{credentials}{at}{host}:{port}").geturl()
 
 
 def _free_port():

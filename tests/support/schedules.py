@@ -7,8 +7,9 @@ from datetime import UTC, datetime
 import pytest
 
 import liteq
-from liteq._backends.base import Backend
-from liteq._model import Hint, JobFilter
+from liteq._model.reports import JobFilter
+from liteq._model.stored import Wakeup
+from liteq._store.database import Database
 from liteq._worker import scheduler, timetable
 from tests.support.helpers import wait_for
 
@@ -17,18 +18,18 @@ NOON = datetime(2031, 3, 3, 12, tzinfo=UTC).timestamp()  # A Monday.
 
 
 class Site:
-    """Time starts ten seconds after NOON. Workers never poll, so only hints and timers act."""
+    """Time starts ten seconds after NOON. Workers never poll, so only wake-ups and timers act."""
 
     def __init__(self, dsn, patch, stack):
         self._dsn, self._patch, self._stack = dsn, patch, stack
         self._offset = NOON + 10 - time.time()
         self._slept = 0.0
-        # On the class, as every App has a backend, and a worker on Postgres has one more.
+        # On the class, as every App has a database, and a worker on Postgres has one more.
         shared = property(lambda _: self._offset, lambda _, value: None)
-        patch.setattr(Backend, "clock_offset", shared, raising=False)
+        patch.setattr(Database, "clock_offset", shared, raising=False)
         patch.setattr(scheduler, "uptime", lambda: timetable.uptime() + self._slept)
         self.client = self.app()
-        self.store = self.client._core.backend
+        self.store = self.client._core.store
 
     def app(self, **options):
         app = liteq.App(self._dsn, **options)
@@ -46,9 +47,9 @@ class Site:
         declared = app._core.schedules
 
         def stored():
-            rows = self.store.schedules(list(declared))
+            rows = self.store.schedules.load(list(declared))
             ready = [r for r in rows if declared[r.name].matches(r) and (r.next_at or r.paused)]
-            return len(ready) == len(declared) and all(self.store.editions()[1].values())
+            return len(ready) == len(declared) and all(self.store.schedules.editions()[1].values())
 
         if declared:
             wait_for(stored)
@@ -60,19 +61,19 @@ class Site:
     def step(self, seconds):
         """Set the wall clock forward or back."""
         self._offset += seconds
-        self.store.hint(Hint.CONTROL)
+        self.store.database.wake(Wakeup.CONTROL)
 
     def sleep_until(self, moment):
         """Let time pass with no worker awake, as in a suspend."""
         seconds = moment - self.now()
         self._offset, self._slept = self._offset + seconds, self._slept + seconds
-        self.store.hint(Hint.CONTROL)
+        self.store.database.wake(Wakeup.CONTROL)
 
     def row(self, name):
-        return self.store.schedules([name])[0]
+        return self.store.schedules.load([name])[0]
 
     def jobs(self, task=None):
-        return [row for _, row in reversed(self.store.jobs(JobFilter(task=task), 10_000))]
+        return [row for _, row in reversed(self.store.reports.jobs(JobFilter(task=task), 10_000))]
 
     def ticks(self, task=None):
         return [job.scheduled_at for job in self.jobs(task)]
@@ -88,7 +89,7 @@ class Site:
 
     def slots(self):
         """Each worker's slot, by its id."""
-        return {row.member.id: row.member.slot for row in self.store.workers()}
+        return {row.record.id: row.record.slot for row in self.store.workers.all()}
 
 
 @pytest.fixture

@@ -36,8 +36,8 @@ def call(port, method, path, body=None):
 
 def slots(project):
     """The pid in each slot, as the store has it."""
-    rows = project.app._core.backend.workers()
-    return {row.member.slot: row.profile.pid for row in rows if row.member.slot}
+    rows = project.app._core.store.workers.all()
+    return {row.record.slot: row.profile.pid for row in rows if row.record.slot}
 
 
 def is_running(pid):

@@ -12,11 +12,13 @@ import msgspec
 import pytest
 
 import liteq
-from liteq import _cli, _config, _schedule_file
-from liteq._backends.dsn import SHARED_OPTIONS
-from liteq._backends.sqlite import location
+from liteq import _cli
+from liteq._client import config
+from liteq._client.options import DJANGO, FILE_OPTIONS, TASK, allowed
+from liteq._schedules import file
+from liteq._store.dsn import SHARED_OPTIONS
+from liteq._store.sqlite import location
 from liteq._worker import options
-from liteq.contrib.django._tasks import _DJANGOS_OWN
 from liteq.contrib.prometheus import Collector
 from liteq.contrib.web import dashboard
 
@@ -30,6 +32,7 @@ SPECIAL = ("__call__", "__enter__", "__aenter__")
 FOUND_BY_PATH = re.compile(r"liteq\.contrib\.django\.(apps|management|migrations|models|project)")
 
 # The type of `options` has these keys, but they belong to Django's own decorator.
+_DJANGOS_OWN = allowed(TASK).keys() - allowed(DJANGO).keys()
 REFUSED = {f"parameter liteq.contrib.django.options({key}) option" for key in _DJANGOS_OWN}
 
 
@@ -127,6 +130,8 @@ def flags(path, command):
                 facts.append(f"= {parameter.default!r}")
         for flag in (*parameter.opts, *parameter.secondary_opts):
             yield " ".join([f"flag {path} {flag}", *facts])
+            if flag == "--state":  # It was released as a flag to give once, which still works.
+                yield " ".join([f"flag {path} {flag}", *(f for f in facts if f != "repeated")])
             for choice in getattr(parameter.type, "choices", ()):
                 yield f"value {path} {flag} {choice!r}"
 
@@ -146,7 +151,7 @@ def variables():
 
 def settings():
     yield from (f"variable {name}" for name in variables())
-    yield from (f"schedule-file {key}" for key in _schedule_file._KEYS)
+    yield from (f"schedule-file {key}" for key in (*file._KEYS, *FILE_OPTIONS))
     yield from (f"dsn postgresql {option}" for option in SHARED_OPTIONS)
     with pytest.raises(liteq.ConfigError) as refusal:
         location.parse("sqlite:///jobs.db?zzz=1")
@@ -157,7 +162,7 @@ def settings():
 def defaults():
     """Those that no signature shows."""
     for owner, values, keys in (
-        ("App", _config.Config(), _config.AppOptions),
+        ("App", config.Config(), config.AppOptions),
         ("Worker", options.resolve({}, {}), options.WorkerOptions),
     ):
         for key in keys.__annotations__:

@@ -1,10 +1,7 @@
 """Workers for tests, tuned so that only the mechanism under test can make a job run in time."""
 
 import threading
-from contextlib import closing
 
-import apsw
-import psycopg
 import pytest
 
 import liteq
@@ -14,12 +11,12 @@ NO_FALLBACK = ("--poll-interval", "3600", "--stale-after", "3600")
 on_each_loop = pytest.mark.parametrize("loop", ["asyncio", "uvloop", "trio"])
 
 
-def worker(app, *args, **options):
+def quiet_worker(app, *args, **options):
     return liteq.Worker(app, *args, **{"poll_interval": 3600, "stale_after": 3600, **options})
 
 
 def burst(app, *args, **options):
-    worker(app, *args, **options).run(burst=True)
+    quiet_worker(app, *args, **options).run(burst=True)
 
 
 def counts(app):
@@ -38,14 +35,3 @@ def errors(job):
 
 def worker_threads():
     return {thread for thread in threading.enumerate() if thread.name.startswith("liteq-")}
-
-
-def execute(dsn, sql):
-    """Run a statement behind liteq's back, and return its rows."""
-    if dsn.startswith("postgres"):
-        with psycopg.connect(dsn) as connection:
-            cursor = connection.execute(sql)
-            return cursor.fetchall() if cursor.description else []
-    with closing(apsw.Connection(dsn)) as connection:
-        connection.set_busy_timeout(30_000)
-        return connection.execute(sql).fetchall()

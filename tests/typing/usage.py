@@ -46,6 +46,29 @@ async def types_flow() -> None:
         assert_type(worker, liteq.Worker)
 
 
+async def steps_in_a_transaction_keep_their_types(connection: object) -> None:
+    async def load(url: str) -> bytes:
+        return url.encode()
+
+    joined = liteq.current_job().using(connection=connection)
+    assert_type(joined.step("count", len, "abc"), int)
+    assert_type(await joined.astep("load", load, "a"), bytes)
+    assert_type(await joined.astep("count", len, "abc"), int)
+    joined.step("count", len, 1)  # type: ignore[arg-type]
+
+
+async def waits_keep_their_types() -> None:
+    job = liteq.current_job()
+    assert_type(job.gather("all", [send.prepare("a")]), list[list[str]])
+    assert_type(await job.agather("all", [fetch.prepare("a")]), list[bytes])
+    mixed = job.gather("all", [tidy.prepare()], return_exceptions=True)
+    assert_type(mixed, list[int | liteq.LiteqError])
+    assert_type(job.receive("when", type=datetime), datetime)
+    assert_type(await job.areceive("any", timeout=timedelta(days=1)), Any)
+    assert_type([info async for info in tidy.enqueue().awatch()], list[liteq.JobInfo])
+    job.gather("all", [tidy])  # type: ignore[arg-type]
+
+
 async def mistakes_are_caught() -> None:
     send.enqueue(1)  # type: ignore[arg-type]
     send.enqueue()  # type: ignore[call-arg]
@@ -63,3 +86,32 @@ async def mistakes_are_caught() -> None:
     liteq.App(durability="off")  # type: ignore[arg-type]
     liteq.Worker(jobs, pol_interval=1)  # type: ignore[call-arg]
     liteq.Wroker  # type: ignore[attr-defined]  # noqa: B018
+
+
+@jobs.batched(size=10, max_wait=timedelta(seconds=2), fair=lambda item: item)
+def index(docs: list[int]) -> list[str | Exception]:
+    return [str(doc) for doc in docs]
+
+
+@jobs.batched
+async def notify(users: list[str]) -> None: ...
+
+
+@jobs.batched(limit=[liteq.Limit(running=lambda item: 1), liteq.Limit(rate=lambda item: "1/s")])
+async def measure(texts: list[str]) -> list[int]:
+    return [len(text) for text in texts]
+
+
+async def a_batched_task_is_enqueued_with_one_item() -> None:
+    assert_type(index.enqueue(1), liteq.Job[str])
+    assert_type(index.using(delay=1).enqueue(1).result(), str)
+    assert_type(await notify.aenqueue("a"), liteq.Job[None])
+    assert_type(jobs.enqueue_many([measure.prepare("a")]), list[liteq.Job[int]])
+    assert_type(liteq.current_job().items, list[liteq.Job[Any]])
+    await notify(["a"])
+    index([1])
+    index(1)  # type: ignore[arg-type]
+    index.enqueue([1])  # type: ignore[arg-type]
+    jobs.batched(debounce=1)  # type: ignore[call-overload]
+    jobs.task(size=1)  # type: ignore[call-overload]
+    jobs.task(unique="running")  # type: ignore[call-overload]

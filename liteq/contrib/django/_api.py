@@ -7,8 +7,8 @@ import django
 
 from liteq._errors import ConfigError
 
-_BUILT_IN = django.VERSION >= (6,)
-_PACKAGE = "django.tasks" if _BUILT_IN else "django_tasks"
+BUILT_IN = django.VERSION >= (6,)
+_PACKAGE = "django.tasks" if BUILT_IN else "django_tasks"
 
 try:
     task_backends: Any = import_module(_PACKAGE).task_backends
@@ -18,12 +18,10 @@ except ModuleNotFoundError as error:
         "django-tasks 0.12 or later."
     ) from error
 
-import_module(f"{_PACKAGE}.checks")  # The backport runs them only if it is an installed app.
-
 base: Any = import_module(f"{_PACKAGE}.base")
 signals: Any = import_module(f"{_PACKAGE}.signals")
 exceptions: Any = import_module(f"{_PACKAGE}.exceptions")
 BaseTaskBackend: Any = import_module(f"{_PACKAGE}.backends.base").BaseTaskBackend
 normalize_json: Any = import_module(
-    "django.utils.json" if _BUILT_IN else "django_tasks.utils"
+    "django.utils.json" if BUILT_IN else "django_tasks.utils"
 ).normalize_json

@@ -1,6 +1,8 @@
 """The App behind an entry of TASKS."""
 
+import logging
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import Any, Unpack, cast
 from zoneinfo import ZoneInfo
@@ -12,15 +14,18 @@ from django.db import connections
 from django.dispatch import receiver
 from django.utils.module_loading import module_has_submodule
 
-from liteq._app import App
-from liteq._declare import ScheduleOptions
+from liteq._client.app import App
+from liteq._client.info import JobInfo
+from liteq._client.options import ScheduleOptions
+from liteq._client.task import Decorator, Task
 from liteq._errors import JobNotFound
-from liteq._info import JobInfo
-from liteq._task import Decorator, Task
-from liteq._units import Duration
+from liteq._util.checks import Duration
 from liteq.contrib.django import _connections, _results, _tasks
 from liteq.contrib.django._api import base, signals
+from liteq.contrib.django._failures import LastErrors
 from liteq.contrib.django._store import DjangoCore
+
+log = logging.getLogger("liteq")
 
 
 class DjangoApp(App):
@@ -32,13 +37,18 @@ class DjangoApp(App):
         self._core = DjangoCore(alias)
         self._declared: dict[str, Any] = {}  # Django's tasks, by module path.
         self._discovered = False
+        self._errors = LastErrors()
+        self._zoneless: list[str] = []  # Cron expressions that were given no tz.
         self.around_job(_connections.around_job)
         self.on_dead(self._announce_death)
 
     def cron(
-        self, expr: str, tz: str | ZoneInfo = "UTC", **options: Unpack[ScheduleOptions]
+        self, expr: str, tz: str | ZoneInfo | None = None, **options: Unpack[ScheduleOptions]
     ) -> Decorator:
-        return self._taking_django_tasks(super().cron(expr, tz, **options))
+        schedule = super().cron(expr, "UTC" if tz is None else tz, **options)
+        if tz is None and expr != "@hourly" and expr.split()[1:] != ["*"] * 4:
+            self._zoneless.append(expr)
+        return self._taking_django_tasks(schedule)
 
     def every(self, seconds: Duration, **options: Unpack[ScheduleOptions]) -> Decorator:
         return self._taking_django_tasks(super().every(seconds, **options))
@@ -59,7 +69,7 @@ class DjangoApp(App):
         if known is None or known.func is not task.func:
             if known:  # Its module was reloaded.
                 core.definitions = {k: d for k, d in core.definitions.items() if d.name != name}
-            runner = _tasks.runner_of(task, self._result)
+            runner = _tasks.runner_of(task, self._result, self._errors)
             self.task(runner, **_tasks.options_of(task, core.task_defaults))
             self._declared[name] = task
         return self.ref(name)
@@ -82,6 +92,16 @@ class DjangoApp(App):
                 if issubclass(type(value), base.Task):
                     self._declare(value)
         self._discovered = True
+        self._warn_of_time_zone()
+
+    def _warn_of_time_zone(self) -> None:
+        """Celery follows TIME_ZONE, so its users will expect that."""
+        if self._zoneless and settings.TIME_ZONE not in ("UTC", "Etc/UTC"):
+            log.warning(
+                "The schedule %s runs by UTC, and not by TIME_ZONE (%s). Give cron() "
+                'tz=settings.TIME_ZONE, or tz="UTC" if that is meant.',
+                *(", ".join(map(repr, self._zoneless)), settings.TIME_ZONE),
+            )
 
     def _result(self, job_id: int) -> Any:
         state, row = self.job(job_id)._row()
@@ -100,9 +120,10 @@ class DjangoApp(App):
         if self._core.definition(info.task).name in self._declared:
             try:
                 result = self._result(info.id)
-                signals.task_finished.send_robust(_tasks.sender(result), task_result=result)
+                send = partial(signals.task_finished.send_robust, task_result=result)
+                self._errors.while_handling(info, partial(send, _tasks.sender(result)))
             finally:
-                if self._core.stand_in is None:
+                if self._core.owns_threads:
                     connections.close_all()  # Those that a receiver opened in this passing thread.
 
 

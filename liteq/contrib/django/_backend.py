@@ -2,12 +2,10 @@
 
 from typing import Any
 
-from django.core import checks
-from django.db import connections
 from django.utils import timezone
 
-from liteq._errors import JobNotFound, LiteqError
-from liteq.contrib.django import _results, _settings
+from liteq._errors import JobNotFound
+from liteq.contrib.django import _checks, _results
 from liteq.contrib.django._api import BaseTaskBackend, exceptions, signals
 from liteq.contrib.django._app import app_of
 
@@ -17,6 +15,8 @@ class TaskResultDoesNotExist(exceptions.TaskResultDoesNotExist, JobNotFound):
 
 
 class Backend(BaseTaskBackend):
+    """Django's way into liteq. It keeps no state: that is in the `DjangoApp` of its alias."""
+
     supports_defer = True
     supports_async_task = True
     supports_get_result = True
@@ -44,7 +44,7 @@ class Backend(BaseTaskBackend):
         )
         if job.duplicate:
             return app._result(job.id)
-        _results.amend(result, id=str(job.id), enqueued_at=timezone.now())
+        _results.amend(result, id=str(job.id), enqueued_at=_results.enqueued_at(job))
         signals.task_enqueued.send(type(self), task_result=result)
         return result
 
@@ -60,22 +60,7 @@ class Backend(BaseTaskBackend):
             raise TaskResultDoesNotExist(*error.args) from None
 
     def check(self, **kwargs: Any) -> list[Any]:
-        try:
-            database = _settings.read(self.alias).database
-        except LiteqError as error:
-            return [checks.Error(str(error), id="liteq.E001")]
-        if database is None or connections[database].vendor != "sqlite":
-            return []
-        mode = connections.settings[database]["OPTIONS"].get("transaction_mode") or ""
-        if mode.upper() in ("IMMEDIATE", "EXCLUSIVE"):
-            return []
-        warning = checks.Warning(
-            f"Workers write to DATABASES[{database!r}], so an atomic() block that reads before it "
-            'writes can fail with "database is locked".',
-            hint='Add "OPTIONS": {"transaction_mode": "IMMEDIATE"} to that database.',
-            id="liteq.W001",
-        )
-        return [warning]
+        return _checks.of_entry(self.alias)
 
 
 Backend.__module__ = "liteq.contrib.django"

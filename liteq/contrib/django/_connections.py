@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import weakref
 from collections.abc import AsyncIterator, Iterator
 from contextlib import (
     AbstractAsyncContextManager,
@@ -17,7 +18,7 @@ import anyio
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.db import Error, connections, reset_queries
 
-from liteq._current import CurrentJob
+from liteq._client.current_job import CurrentJob
 
 _thread = threading.local()
 
@@ -27,17 +28,20 @@ class _Closer:
 
     def __init__(self) -> None:
         self.connections: list[Any] = []
+        # For the main thread, __del__ would be called only after Python has taken Django apart.
+        weakref.finalize(self, _close, self.connections)
 
-    def __del__(self) -> None:
-        for connection in self.connections:
-            with suppress(Error):  # As when a fork discards other threads, whose sessions live on.
-                connection.close()
+
+def _close(opened: list[Any]) -> None:
+    for connection in opened:
+        with suppress(Error):  # It is another thread's, as at a fork or an exit.
+            connection.close()
 
 
 def around_job(job: CurrentJob) -> AbstractContextManager[None] | AbstractAsyncContextManager[None]:
-    if job._core.stand_in:
-        return nullcontext()  # The connections are the test's.
-    if not job._definition.is_async:
+    if not job._attempt.core.owns_threads:
+        return nullcontext()  # The thread is the caller's, and so are its connections.
+    if not job._attempt.definition.is_async:
         return fresh_connections()
     on_asyncio = anyio.get_cancelled_exc_class() is asyncio.CancelledError
     return _own_orm_thread() if on_asyncio else nullcontext()
@@ -50,8 +54,9 @@ def fresh_connections() -> Iterator[None]:
         yield
     finally:
         _close_old(probe=False)
-        closer = vars(_thread).setdefault("closer", _Closer())
-        closer.connections = connections.all(initialized_only=True)
+        if not hasattr(_thread, "closer"):
+            _thread.closer = _Closer()
+        _thread.closer.connections[:] = connections.all(initialized_only=True)
         reset_queries()  # With DEBUG on, Django keeps them.
 
 

@@ -4,16 +4,20 @@ import builtins
 import dataclasses
 import re
 import sys
-from datetime import datetime
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 from django.conf import settings
 from django.utils import timezone
 
 from liteq import _errors
-from liteq._definition import Definition
-from liteq._info import JobInfo, info_of
-from liteq._model import Failure, JobRow, State
+from liteq._client.definition import Definition
+from liteq._client.info import JobInfo, as_datetime, info_of
+from liteq._client.job import Job
+from liteq._model.job import State
+from liteq._model.reports import JobFilter, JobRow
+from liteq._model.stored import Failure
 from liteq.contrib.django._api import base
 
 _STATUS = {
@@ -66,7 +70,10 @@ def stored_result(task: Any, definition: Definition, alias: str, state: State, r
     args, kwargs = definition.signature.decode_call(row.payload or "")
     workers = {failure.attempt: failure.worker for failure in info.errors}
     return amend(
-        new_result(_as_enqueued(task, info, alias), args, kwargs, alias),
+        new_result(_as_enqueued(task, info, alias), [], {}, alias),
+        # A schedule or a command can give values that Django would refuse, such as dates.
+        args=list(args),
+        kwargs=kwargs,
         id=str(info.id),
         status=base.TaskResultStatus[_STATUS[state]],
         enqueued_at=_local(info.enqueued_at),
@@ -80,6 +87,14 @@ def stored_result(task: Any, definition: Definition, alias: str, state: State, r
     )
 
 
+def enqueued_at(job: Job[Any]) -> datetime | None:
+    """The time that `get_result` will give, which is by the store's clock."""
+    with suppress(_errors.StoreError):  # The job is stored, so its enqueue must not fail now.
+        for _, row in job._core.store.reports.jobs(JobFilter(ids=(job.id,)), 1):
+            return _local(as_datetime(row.enqueued_at))
+    return _local(datetime.now(UTC))  # With keep=0 it can be gone already.
+
+
 def amend(frozen: Any, **changes: object) -> Any:
     for name, value in changes.items():
         object.__setattr__(frozen, name, value)
@@ -89,11 +104,14 @@ def amend(frozen: Any, **changes: object) -> Any:
 def _as_enqueued(task: Any, info: JobInfo, alias: str) -> Any:
     # Not `using`, which would refuse a queue that has since been taken out of the settings.
     fields = {field.name: getattr(task, field.name) for field in dataclasses.fields(task)}
+    # A tick's time, which is before its job's, is no `run_after`.
+    ahead = info.scheduled_at > info.enqueued_at
+    deferred = ahead or (info.scheduled_at < info.enqueued_at and not info.schedule)
     return amend(
         amend(object.__new__(type(task)), **fields),
         priority=info.priority,
         queue_name=info.queue,
-        run_after=_local(info.scheduled_at) if info.scheduled_at > info.enqueued_at else None,
+        run_after=_local(info.scheduled_at) if deferred else None,
         backend=alias,
     )
 

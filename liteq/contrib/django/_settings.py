@@ -6,11 +6,10 @@ from typing import Any
 from django.db import connections
 from django.utils.module_loading import import_string
 
-from liteq._config import AppOptions, Config
+from liteq._client.config import AppOptions, Config
+from liteq._client.options import SETTINGS, allowed
 from liteq._errors import ConfigError, did_you_mean, refuse_unknown
 from liteq.contrib.django._api import task_backends
-
-_TASK_DEFAULTS = ("retries", "backoff", "timeout")
 
 
 @dataclass(frozen=True)
@@ -22,23 +21,33 @@ class Entry:
 
 def aliases() -> list[str]:
     """The entries of TASKS that liteq serves."""
-    return [
-        alias
-        for alias, params in task_backends.settings.items()
-        if getattr(import_string(params["BACKEND"]), "_is_liteq", False)
-    ]
+    return [alias for alias in task_backends.settings if _is_ours(alias)]
+
+
+def databases() -> list[object]:
+    """The aliases in DATABASES that hold a store, even if an entry has other mistakes."""
+    return [task_backends.settings[name].get("OPTIONS", {}).get("database") for name in aliases()]
+
+
+def _is_ours(alias: str) -> bool:
+    try:
+        return hasattr(import_string(task_backends.settings[alias]["BACKEND"]), "_is_liteq")
+    except Exception:  # Django reports a broken entry to whoever uses it.
+        return False
 
 
 def read(alias: str) -> Entry:
     where = f"TASKS[{alias!r}]"
-    if alias not in aliases():
+    if not _is_ours(alias):
         raise ConfigError(f'{where} needs "BACKEND": "liteq.contrib.django.Backend".')
     given = dict(task_backends.settings[alias].get("OPTIONS", {}))
-    refuse_unknown(given, ["database", "dsn", *_TASK_DEFAULTS, *AppOptions.__annotations__], where)
+    refuse_unknown(
+        given, ["database", "dsn", *allowed(SETTINGS), *AppOptions.__annotations__], where
+    )
     database = given.pop("database", None)
     if database is not None:
         _check_database(where, database, given)
-    defaults = {option: given.pop(option) for option in _TASK_DEFAULTS if option in given}
+    defaults = {option: given.pop(option) for option in allowed(SETTINGS) if option in given}
     dsn = given.pop("dsn", None)
     app_options: Any = given
     return Entry(Config().updated(dsn, app_options), database, defaults)

@@ -1,7 +1,8 @@
 from django.apps import AppConfig
+from django.core import checks
 from django.db.models.signals import post_migrate
 
-from liteq.contrib.django import _tables
+from liteq.contrib.django import _checks, _tables
 
 
 class LiteqConfig(AppConfig):
@@ -10,3 +11,4 @@ class LiteqConfig(AppConfig):
 
     def ready(self) -> None:
         post_migrate.connect(_tables.after_migrate, sender=self)
+        checks.register(_checks.of_project)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, TypedDict, Unpack, cast
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-from liteq._app import App
+from liteq._client.app import App
 from liteq._errors import ConfigError, refuse_unknown
 
 try:

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from liteq._admin.words import span
-from liteq._backends.base import Backend
-from liteq._info import as_datetime
+from liteq._client.info import as_datetime
+from liteq._store.store import Store
 
-# Each is a whole number of the store's ten-second periods to a bar.
+# In each span, a bar covers a whole number of the store's ten-second periods.
 RANGES = {"10m": 600, "1h": 3600, "6h": 6 * 3600, "24h": 24 * 3600}
 
 _BARS = 60
@@ -30,12 +30,12 @@ class Chart:
     bars: list[Bar]
 
 
-def charts(backend: Backend, seconds: int, now: float) -> list[Chart]:
+def charts(store: Store, seconds: int, now: float) -> list[Chart]:
     width = seconds // _BARS
     # Bars keep their bounds from one refresh to the next. The last one is still filling.
     start = (now // width - _BARS + 1) * width
     series: defaultdict[str, list[float]] = defaultdict(lambda: [0.0] * _BARS)
-    for period, name, value in backend.history(seconds):
+    for period, name, value in store.reports.history(seconds):
         if 0 <= (at := int((period - start) // width)) < _BARS:
             series[name][at] += value
 

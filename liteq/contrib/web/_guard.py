@@ -13,8 +13,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from liteq._errors import ConfigError
-from liteq._threads import off_loop
-from liteq._units import names
+from liteq._util.checks import names
+from liteq._util.threads import off_loop
+from liteq.contrib.web._throttle import Throttle
 
 Authorize = Callable[[Request], bool | Awaitable[bool]]
 
@@ -26,6 +27,8 @@ _CHALLENGE = {"WWW-Authenticate": 'Basic realm="liteq", charset="UTF-8"'}
 
 
 class Guard:
+    """Owns the dashboard's password, `authorize` function and allowed hosts."""
+
     def __init__(
         self, password: str | None, authorize: Authorize | None, allowed_hosts: Iterable[str]
     ) -> None:
@@ -34,20 +37,33 @@ class Guard:
         if authorize is not None and not callable(authorize):
             raise ConfigError(f"authorize={authorize!r:.80} is not a function of the request.")
         self._password = password
+        self._throttle = Throttle()
         self._authorize = authorize
         self._hosts = {"localhost", *map(_host_name, names(allowed_hosts))}
 
     async def admit(self, request: Request) -> None:
         self._check_host(request.headers.get("host", ""))
         if self._password is not None:
-            expected = self._password.encode(errors="surrogateescape")
-            if not hmac.compare_digest(_password_in(request), expected):
-                raise HTTPException(401, "Give any user name, and the password.", _CHALLENGE)
+            self._check_password(request, self._password.encode(errors="surrogateescape"))
         if self._authorize is not None:
             verdict = await off_loop(self._authorize, request)
             # Only True itself: a login redirect or an uncalled method is truthy too.
             if (await verdict if inspect.isawaitable(verdict) else verdict) is not True:
                 raise HTTPException(403, "You may not see this page. Sign in first.")
+
+    def _check_password(self, request: Request, expected: bytes) -> None:
+        given, token = _password_in(request), _token_in(request)
+        client = self._throttle.client(request.client.host if request.client else "", token)
+        # Before the comparison, or the answer would still tell a guesser that it was right.
+        if wait := self._throttle.wait(client):
+            message = f"Too many wrong passwords. Try again in {wait} s."
+            raise HTTPException(429, message, {"Retry-After": str(wait)})
+        if not hmac.compare_digest(given, expected):
+            if given:
+                self._throttle.note_wrong(client, given)
+            raise HTTPException(401, "Give any user name, and the password.", _CHALLENGE)
+        if token:
+            self._throttle.note_right(token)
 
     def _check_host(self, header: str) -> None:
         """Another site can point its own name at us, but it cannot be served from our address."""
@@ -63,16 +79,23 @@ class Guard:
 
 def token_for(request: Request) -> str:
     """The browser's own token, so that any process can check a form that another one served."""
+    return _token_in(request) or secrets.token_hex(16)
+
+
+def _token_in(request: Request) -> str:
     token = request.cookies.get(TOKEN_COOKIE, "")
-    return token if re.fullmatch(r"[0-9a-f]{32}", token) else secrets.token_hex(16)
+    return token if re.fullmatch(r"[0-9a-f]{32}", token) else ""
 
 
-async def read_form(request: Request) -> dict[str, str]:
-    """The fields of a form, if it was sent from one of our own pages."""
-    body = b""
+async def read_form(request: Request, extra: int) -> dict[str, str]:
+    """The fields of a form, if it was sent from one of our own pages.
+
+    `extra` is how many bytes this form may have beyond those of an ordinary one.
+    """
+    body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > _LONGEST_FORM:
+        if len(body) > _LONGEST_FORM + extra:
             raise HTTPException(413, "This is larger than any of the dashboard's forms.")
     form = dict(parse_qsl(body.decode(errors="replace")))
     sent = form.pop("csrf", "").encode()

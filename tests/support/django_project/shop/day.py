@@ -5,13 +5,14 @@ import os
 import subprocess
 import sys
 from datetime import timedelta
+from functools import partial
 
 from django.core.management import call_command
 from django.db import connection, transaction
 from django.utils import timezone
 
 import liteq
-from shop import tasks
+from shop import accounts, approvals, payments, tasks
 from shop.models import Note
 
 
@@ -65,3 +66,22 @@ def main():
         moved.refresh()
         assert (moved.backend, moved.return_value) == ("apart", 4)
     outsider.close()
+
+
+def steps():
+    call_command("migrate", run_syncdb=True, verbosity=0)
+    # Each slot may start a child process, which loads Django anew.
+    two_at_once = partial(work, "--concurrency", "2")
+    payments.check_every_case(two_at_once, killed=True)
+    payments.check_a_timeout(work)
+
+
+def waits():
+    call_command("migrate", run_syncdb=True, verbosity=0)
+    approvals.check_approvals(work)
+    approvals.check_a_wait_in_atomic(work)
+
+
+def keys():
+    call_command("migrate", run_syncdb=True, verbosity=0)
+    accounts.check_keys(work)

@@ -10,7 +10,10 @@ TASKS = {
     "default": {
         "BACKEND": "liteq.contrib.django.Backend",
         "QUEUES": ["default", "mail"],
-        "OPTIONS": {"database": "default"},
+        "OPTIONS": {
+            "database": "default",
+            "include": ["shop.accounts", "shop.approvals", "shop.payments"],
+        },
     },
     "apart": {"BACKEND": "liteq.contrib.django.Backend", "OPTIONS": {"dsn": "apart.db"}},
 }

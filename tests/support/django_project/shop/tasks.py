@@ -1,4 +1,5 @@
 import os
+from datetime import date
 
 from django.db import connection
 from django.dispatch import receiver
@@ -40,6 +41,17 @@ def fail():
 
 
 @task
+async def fail_async():
+    raise OutOfStock("on the loop")
+
+
+@task
+@options(executor="process")
+def fail_in_child():
+    raise OutOfStock("in a child")
+
+
+@task
 @options(retries=5, unique=True)
 def unstorable():
     return object()
@@ -63,10 +75,15 @@ def session():
             other.execute("SELECT pg_terminate_backend(%s, 30000)", [pid])
 
 
-@jobs.cron("0 3 * * *")
+@jobs.cron("0 3 * * *", tz="UTC")
 @task
 def nightly():
     Note.objects.create(text="nightly")
+
+
+@task(takes_context=True)
+def report(context, day: date, count: int = 0, since: date | None = None, label: str = ""):
+    return repr((day, count, since, label))
 
 
 @jobs.task

@@ -2,10 +2,16 @@
 
 # ruff: noqa: PT027
 
+import importlib
+import io
+import os
 import sys
-from datetime import datetime, timedelta
+from contextlib import nullcontext
+from datetime import date, datetime, timedelta
+from tempfile import NamedTemporaryFile
 from unittest import mock
 
+from django.conf import settings
 from django.core import checks
 from django.core.management import CommandError, call_command
 from django.db import connection, transaction
@@ -14,6 +20,7 @@ from django.utils import timezone
 
 import liteq
 from liteq.contrib.django import Backend, options
+from liteq.contrib.django._app import DjangoApp
 from liteq.contrib.django.testing import Sandbox
 from shop import tasks
 from shop.framework import PACKAGE, exceptions, signals
@@ -50,6 +57,28 @@ class InTheTestsTransaction(TestCase):
         jobs.job(int(result.id)).cancel()
         result.refresh()
         assert (result.status, result.errors[0].exception_class) == ("FAILED", liteq.JobCancelled)
+
+    def test_enqueue_gives_what_get_result_does(self):
+        now = timezone.now()
+        for alias in ("default", "apart"):
+            with Sandbox(alias) if alias == "apart" else nullcontext():
+                for run_after in (None, now - timedelta(hours=1), now + timedelta(hours=1)):
+                    task = tasks.add.using(backend=alias, run_after=run_after)
+                    result = task.enqueue((1, 2), b={"c": None})
+                    assert task.get_result(result.id) == result
+
+    def test_a_broken_entry_beside_ours_does_no_harm(self):
+        others = {
+            "missing": {"BACKEND": "does.not.Exist"},
+            "empty": {},
+            "lost": {"BACKEND": BACKEND, "OPTIONS": {"dsn": "x.db", "include": ["shop.gone"]}},
+        }
+        with override_settings(TASKS=others | settings.TASKS):
+            assert tasks.add.get_result(tasks.add.enqueue(1).id).status == "READY"
+            project = importlib.reload(importlib.import_module("liteq.contrib.django.project"))
+            assert project.default is jobs
+            with self.assertRaisesRegex(liteq.ConfigError, "shop.gone"):
+                _ = project.lost
 
     def test_jobs_follow_atomic_blocks(self):
         with transaction.atomic():
@@ -120,6 +149,8 @@ class InASandbox(TestCase):
         result = tasks.unstorable.enqueue()
         assert tasks.unstorable.enqueue().id == result.id
         assert [attempt.outcome for attempt in self.sandbox.run(3600)] == ["dead"]
+        result.refresh()
+        assert [error.exception_class_path for error in result.errors] == ["builtins.TypeError"]
 
     def test_a_stored_error_imports_nothing(self):
         self.enterContext(mock.patch.object(tasks.OutOfStock, "__module__", "shop.unlisted"))
@@ -130,6 +161,23 @@ class InASandbox(TestCase):
         with self.assertRaisesRegex(ValueError, "not an exception that this process has imported"):
             _ = result.errors[0].exception_class
         assert "shop.unlisted" not in sys.modules
+
+    def test_a_schedule_file_is_read_as_the_annotations_ask(self):
+        def run(arguments):
+            with NamedTemporaryFile("w") as file, mock.patch.dict(jobs._core.schedules):
+                print(f"a: {{task: shop.tasks.report, every: 1h, {arguments}}}", file=file)
+                file.flush()
+                jobs.load_schedule(file.name)
+                with Sandbox() as sandbox:
+                    job = jobs.admin.run_now("a")
+                    sandbox.run()
+                    return tasks.report.get_result(str(job.id)).return_value
+
+        day = date(2030, 1, 31)
+        received = run("args: [2030-01-31, '5'], kwargs: {since: '2030-01-31', label: 2030-01-31}")
+        assert received == repr((day, 5, day, "2030-01-31"))
+        with self.assertLogs("liteq", "WARNING"):
+            assert run("args: [today]") == repr(("today", 0, None, ""))
 
     def test_a_schedule(self):
         with Sandbox() as sandbox:
@@ -198,6 +246,48 @@ class WithNoDatabase(SimpleTestCase):
         ]:
             with self.assertRaisesRegex(CommandError, remedy):
                 call_command("liteq_worker", flag)
+
+    def test_a_pool_smaller_than_the_concurrency_is_warned_of(self):
+        def warned(pool, **environ):
+            with (
+                mock.patch.dict(connection.settings_dict["OPTIONS"], pool=pool),
+                mock.patch.dict(os.environ, environ),
+            ):
+                return [found.msg for found in checks.run_checks() if found.id == "liteq.W002"]
+
+        assert "pool of 4 connections, and a worker runs 10 jobs" in warned(True)[0]
+        assert warned({"min_size": 9})
+        assert warned({"max_size": 10}, LITEQ_CONCURRENCY="11")
+        assert not warned({"min_size": 2, "max_size": 10}) + warned({"min_size": 10})
+        assert not warned(False) + warned(True, LITEQ_CONCURRENCY="4")
+
+    def test_the_workers_own_concurrency_counts_for_the_pool(self):
+        for flag, expected in [("4", False), ("5", True)]:
+            said = io.StringIO()
+            with (
+                mock.patch.dict(connection.settings_dict["OPTIONS"], pool=True),
+                self.assertRaisesRegex(CommandError, "trio"),  # It stops after the checks.
+            ):
+                given = {"concurrency": flag, "loop": "trio", "skip_checks": False}
+                call_command("liteq_worker", stderr=said, **given)
+            assert ("liteq.W002" in said.getvalue()) == expected
+
+    def test_a_broken_entry_does_not_stop_the_worker_at_its_checks(self):
+        said, others = io.StringIO(), {"missing": {"BACKEND": "does.not.Exist"}, "empty": {}}
+        with override_settings(TASKS=others | settings.TASKS):
+            with self.assertRaisesRegex(CommandError, "trio"):  # It stops after the checks.
+                call_command("liteq_worker", stderr=said, loop="trio", skip_checks=False)
+            assert "missing" in importlib.import_module(PACKAGE).task_backends.settings
+        assert "TASKS['missing'] cannot be loaded" in said.getvalue()
+
+    def test_a_cron_with_no_zone_is_warned_of(self):
+        app = DjangoApp("default")
+        app.cron("0 3 * * *")(tasks.nightly)
+        app.cron("0 4 * * *", tz="UTC")(tasks.fail)
+        app.cron("*/5 * * * *")(tasks.session)
+        with self.assertLogs("liteq", "WARNING") as logs:
+            app._discover()
+        assert "'0 3 * * *' runs by UTC, and not by TIME_ZONE (Asia/Tokyo)" in logs.output[0]
 
     def test_deferred_sqlite_transactions_are_warned_of(self):
         with mock.patch.dict(connection.settings_dict, OPTIONS={}):

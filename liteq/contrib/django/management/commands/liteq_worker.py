@@ -1,17 +1,18 @@
 """`manage.py liteq_worker`, with the options of `liteq worker`."""
 
+import os
+import sys
 from argparse import ArgumentParser
 from typing import Any
 
 import click
 from django.core.management.base import BaseCommand, CommandError
-from django.db import connections
 
-from liteq._cli.worker import worker
+from liteq._cli.worker import START_ANEW, worker
 from liteq._errors import ConfigError, LiteqError
-from liteq._text import printable
+from liteq._util.text import printable
 from liteq._worker.options import resolve
-from liteq.contrib.django import _settings
+from liteq.contrib.django import _checks, _settings
 
 _OPTIONS = [param for param in worker.params if isinstance(param, click.Option)]
 
@@ -30,6 +31,16 @@ class Command(BaseCommand):
                     *option.opts, action=action, metavar=option.metavar, help=option.help
                 )
 
+    def execute(self, *args: str, **given: Any) -> Any:
+        with _checks.for_concurrency(given.get("concurrency")):
+            return super().execute(*args, **given)
+
+    def check(self, *args: Any, **options: Any) -> None:
+        with _checks.without_broken_entries() as broken:
+            for alias, error in broken.items():
+                self.stderr.write(printable(f"TASKS[{alias!r}] cannot be loaded: {error!r}"))
+            super().check(*args, **options)
+
     def handle(self, *args: str, backend: str, **given: Any) -> None:
         arguments = [
             word for option in _OPTIONS for word in _spell(option, given[str(option.name)])
@@ -38,13 +49,18 @@ class Command(BaseCommand):
             _settings.read(backend)
             if (given["loop"] or resolve({}).loop) == "trio":
                 raise ConfigError("Django does not run on trio. Use --loop asyncio or uvloop.")
-            connections.close_all()  # --processes forks.
             target = f"liteq.contrib.django.project:{backend}"
-            worker.main([target, *arguments], standalone_mode=False)
+            start = START_ANEW if _is_whole_command_line() else None
+            worker.main([target, *arguments], standalone_mode=False, obj=start)
         except click.ClickException as error:
             raise CommandError(error.format_message()) from error
         except LiteqError as error:
             raise CommandError(printable(str(error), keep="\n")) from error
+
+
+def _is_whole_command_line() -> bool:
+    """Running it again is then safe. A script that uses `call_command` may do more than that."""
+    return sys.argv[1:2] == ["liteq_worker"] and os.path.exists(sys.argv[0])
 
 
 def _spell(option: click.Option, given: Any) -> list[str]:

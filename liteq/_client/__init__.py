@@ -1,0 +1,1 @@
+"""What an application uses: the App, its tasks, and handles on their jobs."""

@@ -1,0 +1,1 @@
+"""`liteq move`: carrying a SQLite store to Postgres."""

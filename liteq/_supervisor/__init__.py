@@ -1,0 +1,1 @@
+"""Several worker processes under one parent, for `--processes` and `--reload`."""

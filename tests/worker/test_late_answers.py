@@ -1,0 +1,56 @@
+"""What a worker does with a claim whose story the store tells otherwise."""
+
+import threading
+
+import liteq
+from liteq._store.jobs import Jobs
+from liteq._worker import dispatcher
+from tests.support.helpers import wait_for
+from tests.support.manual_worker import ManualWorker
+from tests.support.workers import quiet_worker, reach
+
+
+def test_a_claim_whose_answer_comes_after_a_peer_took_the_job_does_not_start(app, monkeypatch):
+    ran, claimed, arrives = [], [], threading.Event()
+    task = app.task(lambda: ran.append(threading.current_thread().name), name="work")
+    real, job = Jobs.finish_and_claim, task.enqueue()
+
+    def slow(self, outcomes, request):
+        result = real(self, outcomes, request)
+        if result.claims and not claimed:
+            claimed.append(request.filter.worker)
+            arrives.wait()
+        return result
+
+    monkeypatch.setattr(Jobs, "finish_and_claim", slow)
+    monkeypatch.setattr(dispatcher, "_STALE_CLAIM", 0.0)
+    with liteq.Worker(app, heartbeat_interval=0.1, stale_after=0.5):
+        try:
+            wait_for(lambda: claimed)
+            peer = ManualWorker(app)
+            [silent] = (row.record for row in peer.store.workers.all() if row.record.id in claimed)
+            wait_for(lambda: peer.store.now() > silent.heartbeat_at + 1)
+            peer.store.workers.retire(silent.id, silent.heartbeat_at)
+            peer.drain()
+        finally:
+            arrives.set()
+        reach(task.enqueue(), "done")
+    assert job.info().state == "done"
+    assert [name.startswith("liteq-job") for name in ran] == [False, True]
+
+
+def test_a_step_is_not_repeated_when_the_store_has_lost_only_the_outcome(app, monkeypatch):
+    """As after a failover to a standby that was a moment behind."""
+    charges, lost, real = [], [], Jobs.finish_and_claim
+    task = app.task(lambda: liteq.current_job().step("charge", charges.append, 1), name="pay")
+
+    def forgetful(self, outcomes, request):
+        if outcomes and not lost:
+            lost.extend(outcomes)
+            outcomes = []
+        return real(self, outcomes, request)
+
+    monkeypatch.setattr(Jobs, "finish_and_claim", forgetful)
+    with quiet_worker(app):
+        task.enqueue().result(30)
+    assert (len(lost), charges) == (1, [1])
