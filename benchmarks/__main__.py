@@ -2,7 +2,7 @@ import os
 import sys
 from importlib.util import find_spec
 
-NEEDED = "asyncpg huey litequeue pgqueuer procrastinate psutil psycopg uvicorn uvloop"
+NEEDED = "asyncpg awa huey pgqueuer psutil psycopg tabulate taskito uvicorn uvloop"
 
 if missing := [name for name in NEEDED.split() if find_spec(name) is None]:
     sys.exit(f"The benchmarks need {', '.join(missing)}. Run `pip install -e '.[bench]'`.")
@@ -13,4 +13,4 @@ elif os.environ.pop("PYTHONDONTWRITEBYTECODE", None):
 else:
     from benchmarks.cli import main
 
-    sys.exit(main())
+    main(prog_name="python -m benchmarks")

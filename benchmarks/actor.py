@@ -1,5 +1,6 @@
 """A contender in a process of its own, told what to do through a pipe."""
 
+import gc
 import importlib
 import multiprocessing
 import os
@@ -10,7 +11,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
-from benchmarks.model import Entrant, TrialFailed
+from benchmarks.model import Entrant, NotMeasured, TrialFailed
 
 PATIENCE = 600
 
@@ -44,7 +45,7 @@ class Actor:
         except EOFError:
             raise TrialFailed(f"The process of {self.entrant.label} died.") from None
         if failure:
-            raise TrialFailed(f"{self.entrant.label} failed:\n{failure}")
+            raise failure
         return value
 
     def answer_and_peak_memory(self) -> tuple[Any, float]:
@@ -69,6 +70,8 @@ def _serve(pipe: Connection, entrant: Entrant, dsn: str) -> None:
     try:
         module = importlib.import_module(f"benchmarks.contenders.{entrant.module}")
         contender = module.Queue(dsn, **entrant.options)
+        # Or each collection would walk the other contenders' preloaded modules.
+        gc.freeze()
         pipe.send((None, None))
         while True:
             action, args = pipe.recv()
@@ -78,8 +81,10 @@ def _serve(pipe: Connection, entrant: Entrant, dsn: str) -> None:
                 pipe.send((action(contender, *args), None))
     except (EOFError, KeyboardInterrupt):
         pass
+    except NotMeasured as reason:
+        pipe.send((None, reason))
     except Exception:
-        pipe.send((None, traceback.format_exc()))
+        pipe.send((None, TrialFailed(f"{entrant.label} failed:\n{traceback.format_exc()}")))
 
 
 def _die_with_parent() -> None:

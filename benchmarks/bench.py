@@ -4,31 +4,35 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import ClassVar
 from urllib.parse import urlsplit
 
 import psycopg
 from psycopg import sql
 
 from benchmarks.actor import Actor
-from benchmarks.model import Database, Entrant, Scale
+from benchmarks.model import Entrant, Scale
 from tests.support.postgres import new_database
 
 
 class Bench:
-    def __init__(self, scale: Scale, postgres_dsn: str) -> None:
+    _templates: ClassVar[dict[tuple[str, str], str]] = {}  # They last as long as their server.
+
+    def __init__(self, scale: Scale, postgres_dsn: str, start_method: str) -> None:
+        self._start_method = start_method
         self.scale = scale
         self._postgres_dsn = postgres_dsn
         self._kept: dict[object, str] = {}
         self._cleanup = ExitStack()
 
     @contextmanager
-    def store(self, database: Database) -> Iterator[str]:
+    def store(self, entrant: Entrant) -> Iterator[str]:
         """The DSN of an empty store."""
-        if database == "sqlite":
+        if entrant.database == "sqlite":
             with tempfile.TemporaryDirectory(prefix="liteq-bench-") as folder:
                 yield str(Path(folder, "jobs.db"))
             return
-        dsn = new_database(self._postgres_dsn)
+        dsn = new_database(self._postgres_dsn, self._template(entrant))
         try:
             yield dsn
         finally:
@@ -39,7 +43,7 @@ class Bench:
         """A store that is too dear to fill for each sample. It lasts until `close`."""
         key = (entrant.database, fill)
         if key not in self._kept:
-            dsn = self._cleanup.enter_context(self.store(entrant.database))
+            dsn = self._cleanup.enter_context(self.store(entrant))
             with self.actor(entrant, dsn) as actor:
                 actor.call(fill, self.scale.backlog)
             if entrant.database == "postgres":
@@ -51,23 +55,31 @@ class Bench:
     @contextmanager
     def actor(self, entrant: Entrant, dsn: str) -> Iterator[Actor]:
         """A new process that has imported the contender and opened the store."""
-        with closing(Actor(entrant, dsn, self.scale.start_method)) as actor:
+        with closing(Actor(entrant, dsn, self._start_method)) as actor:
             actor.answer()
             yield actor
 
     @contextmanager
     def actors(self, entrant: Entrant, count: int) -> Iterator[list[Actor]]:
         """Processes that share one empty store."""
-        with self.store(entrant.database) as dsn, ExitStack() as stack:
+        with self.store(entrant) as dsn, ExitStack() as stack:
             yield [stack.enter_context(self.actor(entrant, dsn)) for _ in range(count)]
 
     def analyze(self, actor: Actor) -> None:
-        """Do now what autovacuum would do within a minute. procrastinate crawls without it."""
+        """Do now what autovacuum would do within a minute."""
         if actor.entrant.database == "postgres":
             _execute(actor.dsn, sql.SQL("ANALYZE"))
 
     def close(self) -> None:
         self._cleanup.close()
+
+    def _template(self, entrant: Entrant) -> str:
+        """A database with the contender's empty tables, which take awa seconds to create."""
+        key = (self._postgres_dsn, entrant.module)
+        if key not in self._templates:
+            with self.actor(entrant, new_database(self._postgres_dsn)) as actor:
+                self._templates[key] = actor.dsn
+        return self._templates[key]
 
 
 def _execute(dsn: str, *statements: sql.SQL | sql.Composed) -> None:

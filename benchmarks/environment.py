@@ -12,7 +12,7 @@ import apsw
 import psutil
 import psycopg
 
-PACKAGES = "liteq-jobs apsw psycopg huey litequeue pgqueuer asyncpg uvloop procrastinate uvicorn"
+PACKAGES = "liteq-jobs apsw psycopg huey taskito pgqueuer awa-pg dbos asyncpg uvloop uvicorn"
 
 
 def describe(postgres_dsn: str) -> dict[str, str]:
@@ -23,7 +23,7 @@ def describe(postgres_dsn: str) -> dict[str, str]:
         "Load average at the start": f"{os.getloadavg()[0]:.1f}",
         "Python": f"{platform.python_implementation()} {platform.python_version()}",
         "Packages": ", ".join(f"{name} {version(name)}" for name in PACKAGES.split()),
-        "SQLite": f"{apsw.sqlite_lib_version()} in apsw, {sqlite3.sqlite_version} for the peers",
+        "SQLite": f"{apsw.sqlite_lib_version()} in apsw, {sqlite3.sqlite_version} for huey",
         "Postgres": _postgres(postgres_dsn) if postgres_dsn else "not used",
     }
 

@@ -12,19 +12,36 @@ DATABASES: dict[Database, str] = {"sqlite": "SQLite", "postgres": "Postgres"}
 @dataclass(frozen=True)
 class Scale:
     jobs: int
+    churn: int
     backlog: int
+    shrink: int  # Divides the sizes that rows name.
     schedules: int
     wakeups: int
     seconds: float
-    drain_seconds: float
     idle_seconds: float
-    start_method: Literal["spawn", "forkserver"]
 
 
 # The idle window spans one of liteq's heartbeats.
-FULL = Scale(20_000, 1_000_000, 10_000, 80, 1, 4, 10, "spawn")
-# Imports would take most of a smoke run, so its processes are forked after them.
-QUICK = Scale(300, 2_000, 100, 5, 0.05, 0.2, 0.2, "forkserver")
+FULL = Scale(
+    jobs=30_000,
+    churn=50_000,
+    backlog=1_000_000,
+    shrink=1,
+    schedules=10_000,
+    wakeups=60,
+    seconds=1,
+    idle_seconds=10,
+)
+QUICK = Scale(
+    jobs=150,
+    churn=200,
+    backlog=300,
+    shrink=50,
+    schedules=20,
+    wakeups=2,
+    seconds=0.03,
+    idle_seconds=0.1,
+)
 
 
 @dataclass(frozen=True)
@@ -35,7 +52,6 @@ class Entrant:
     database: Database
     label: str
     options: dict[str, Any] = field(default_factory=dict)
-    one_sample: bool = False
 
     def using(self, label: str | None = None, **options: Any) -> "Entrant":
         return replace(self, label=label or self.label, options=self.options | options)
@@ -63,6 +79,7 @@ class Figure:
 
 
 RATE = Figure("rate", "/s", more_is_better=True)
+COST = Figure("cost", " µs")
 MEMORY = Figure("memory", " MB")
 
 
@@ -85,13 +102,19 @@ class Measure:
 
 @dataclass(frozen=True)
 class Group:
-    """A table of the report. Trials that only wait may run `together`."""
+    """A table of the report. Its `method` may name a field of `Scale` in braces."""
 
     name: str
     title: str
     method: str
     measures: list[Measure]
-    together: bool = False
+    by_default: bool = True
+    together: bool = False  # Its trials only wait, so they can run at once.
+    measures_memory: bool = False  # So its processes must start with nothing imported.
+
+
+class NotMeasured(Exception):
+    """A contender cannot run on this machine, for the reason given."""
 
 
 class TrialFailed(Exception):

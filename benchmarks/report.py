@@ -1,60 +1,37 @@
-"""Samples, summed up and printed as Markdown."""
+"""Samples, summed up as Markdown that also reads well in a terminal."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from statistics import median
+
+from tabulate import tabulate
 
 from benchmarks.entrants import SETTINGS
 from benchmarks.model import Group, Measure, Scale, Trial
-from benchmarks.runner import Samples
+from benchmarks.runner import Results
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 METHOD = (
-    "Each figure is a median, then ± half the range of its samples. Contenders take turns, each "
-    "sample in new processes and on a new store. Jobs are no-ops with 100 bytes. A bulk enqueue "
-    "and a drain have {jobs:,} of them. The store's count is checked after each sample."
+    "Contenders take turns, round by round, each time in new processes and on a new store. A "
+    "figure is the median of the rounds, then ± half their range. A ratio is the median of each "
+    "round's ratio. Jobs do nothing, and carry 100 bytes. liteq has its default settings, unless "
+    "a row says otherwise. The store's count of jobs is checked after each sample."
 )
 
 
-@dataclass(frozen=True)
-class Result:
-    """One contender's samples of one figure."""
-
-    label: str
-    samples: list[float]
-
-    @property
-    def median(self) -> float | None:
-        return median(self.samples) if self.samples else None
-
-    def text(self, unit: str) -> str:
-        if self.median is None:
-            return "failed"
-        figure = _number(self.median) + unit
-        if len(self.samples) == 1 or not self.median:
-            return figure
-        return f"{figure} ±{(max(self.samples) - min(self.samples)) / 2 / self.median:.0%}"
-
-
 class Row:
-    def __init__(self, measure: Measure, samples: Samples) -> None:
-        def result(trial: Trial) -> Result:
-            return Result(trial.entrant.label, [s[measure.figure.key] for s in samples[trial]])
+    """What was found for one measure."""
 
+    def __init__(self, measure: Measure, results: Results) -> None:
         self.measure = measure
-        self.subject = result(measure.subject)
-        self.baseline = result(measure.baseline) if measure.baseline else None
-        self.others = [result(trial) for trial in measure.others]
-
-    @property
-    def ratio(self) -> float | None:
-        if self.baseline is None or not self.baseline.median or self.subject.median is None:
-            return None
-        return self.subject.median / self.baseline.median
+        self._results = results
 
     @property
     def score(self) -> float | None:
         """What the target applies to."""
-        return self.ratio if self.baseline else self.subject.median
+        if self.measure.baseline:
+            return self._ratio(self.measure.baseline)
+        values = self._values(self.measure.subject)
+        return median(values) if values else None
 
     @property
     def met(self) -> bool | None:
@@ -65,7 +42,7 @@ class Row:
 
     @property
     def score_unit(self) -> str:
-        return TIMES if self.baseline else self.measure.figure.unit
+        return TIMES if self.measure.baseline else self.measure.figure.unit
 
     @property
     def target_text(self) -> str:
@@ -78,31 +55,43 @@ class Row:
     def verdict(self) -> str:
         return {True: "met", False: "missed", None: ""}[self.met]
 
-    def cells(self) -> dict[str, str]:
-        unit = self.measure.figure.unit
-        against = self.baseline
-        return {
-            "Measure": self.measure.title,
-            "liteq": self.subject.text(unit),
-            "Against": f"{against.label}: {against.text(unit)}" if against else "",
-            "Ratio": "" if self.ratio is None else f"{self.ratio:.2f}{TIMES}",
+    def lines(self) -> list[dict[str, str]]:
+        """One line with the target, and one more for each further contender."""
+        measure = self.measure
+        first = {
+            "Measure": measure.title,
+            "liteq": self._text(measure.subject),
+            **self._against(measure.baseline),
             "Target": self.target_text,
             "Result": self.verdict,
-            "Also": "; ".join(f"{other.label}: {other.text(unit)}" for other in self.others),
+        }
+        return [first, *(self._against(each) for each in measure.others if each in self._results)]
+
+    def _against(self, trial: Trial | None) -> dict[str, str]:
+        if trial is None or trial not in self._results:
+            return {"Against": "", "Ratio": ""}
+        ratio = self._ratio(trial)
+        return {
+            "Against": f"{trial.entrant.label}: {self._text(trial)}",
+            "Ratio": "" if ratio is None else f"{ratio:.2f}{TIMES}",
         }
 
-    def as_json(self) -> dict[str, object]:
-        results = [each for each in (self.subject, self.baseline, *self.others) if each]
-        return {
-            "name": self.measure.name,
-            "title": self.measure.title,
-            "unit": self.measure.figure.unit.strip(),
-            "more_is_better": self.measure.figure.more_is_better,
-            "results": [asdict(each) | {"median": each.median} for each in results],
-            "ratio": self.ratio,
-            "target": self.measure.target,
-            "met": self.met,
-        }
+    def _values(self, trial: Trial) -> list[float]:
+        samples = self._results[trial].samples if trial in self._results else []
+        return [sample[self.measure.figure.key] for sample in samples]
+
+    def _ratio(self, trial: Trial) -> float | None:
+        rounds = zip(self._values(self.measure.subject), self._values(trial), strict=False)
+        ratios = [ours / theirs for ours, theirs in rounds if theirs]
+        return median(ratios) if ratios else None
+
+    def _text(self, trial: Trial) -> str:
+        if not (values := self._values(trial)):
+            return self._results[trial].absence if trial in self._results else ""
+        figure = _number(median(values)) + self.measure.figure.unit
+        if len(values) == 1 or not median(values):
+            return figure
+        return f"{figure} ±{(max(values) - min(values)) / 2 / median(values):.0%}"
 
 
 def heading(scale: Scale, environment: dict[str, str]) -> str:
@@ -112,23 +101,19 @@ def heading(scale: Scale, environment: dict[str, str]) -> str:
 
 def section(group: Group, rows: list[Row], scale: Scale) -> str:
     method = group.method.format_map(asdict(scale))
-    return f"## {group.title}\n\n{method}\n\n{_table([row.cells() for row in rows])}\n"
+    table = _table([line for row in rows for line in row.lines()])
+    return f"## {group.title}\n\n{method}\n\n{table}\n"
 
 
-def settings(rows: list[Row]) -> str:
-    modules = {trial.entrant.module for row in rows for trial in row.measure.trials}
-    lines = [
-        {"Contender": module.replace("_", " "), "Setting and durability": text}
-        for module, text in SETTINGS.items()
-        if module in modules
-    ]
-    return f"## Contenders\n\n{_table(lines)}\n"
+def settings(modules: set[str]) -> str:
+    chosen = {name.replace("_", " "): text for name, text in SETTINGS.items() if name in modules}
+    return "## Contenders\n\n" + "".join(f"- **{name}.** {chosen[name]}\n" for name in chosen)
 
 
 def _table(rows: list[dict[str, str]]) -> str:
-    columns = [column for column in rows[0] if any(row[column] for row in rows)]
-    lines = [columns, ["---"] * len(columns), *([row[c] for c in columns] for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    columns = [column for column in rows[0] if any(row.get(column) for row in rows)]
+    cells = [[row.get(column, "") for column in columns] for row in rows]
+    return tabulate(cells, columns, tablefmt="github", disable_numparse=True)
 
 
 def _number(value: float) -> str:

@@ -3,39 +3,48 @@
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from dataclasses import dataclass, field
 
 from benchmarks.bench import Bench
-from benchmarks.model import Group, Sample, Scale, Trial, TrialFailed
+from benchmarks.model import Group, NotMeasured, Sample, Trial, TrialFailed
 
-# A trial that failed even once has no samples.
-Samples = dict[Trial, list[Sample]]
+FAILED = "failed"
 
 
-def run(group: Group, scale: Scale, repeat: int, postgres_dsn: str) -> Samples:
-    samples: Samples = {trial: [] for measure in group.measures for trial in measure.trials}
-    standing = list(samples)
+@dataclass
+class Result:
+    """A trial's sample from each round, or else why it has none."""
+
+    samples: list[Sample] = field(default_factory=list)
+    absence: str = ""
+
+
+Results = dict[Trial, Result]
+
+
+def run(bench: Bench, group: Group, trials: list[Trial], rounds: int) -> Results:
+    results = {trial: Result() for trial in trials}
 
     def take(trial: Trial) -> None:
         try:
-            samples[trial].append(trial.procedure(bench, trial.entrant, **trial.arguments))
+            results[trial].samples.append(trial.procedure(bench, trial.entrant, **trial.arguments))
+        except NotMeasured as reason:
+            results[trial] = Result(absence=f"not measured ({reason})")
         except TrialFailed as failure:
-            print(f"{group.name}: {failure}", file=sys.stderr)
-            samples[trial].clear()
-            standing.remove(trial)
+            print(f"{group.name}, {trial.entrant.label}: {failure}", file=sys.stderr)
+            results[trial] = Result(absence=FAILED)
 
-    with closing(Bench(scale, postgres_dsn)) as bench:
-        for turn in range(repeat):
-            began = time.monotonic()
-            order = [trial for trial in standing if not (turn and trial.entrant.one_sample)]
-            if turn % 2:
-                order.reverse()
-            if group.together:
-                with ThreadPoolExecutor(len(samples)) as pool:
-                    list(pool.map(take, order))
-            else:
-                for trial in order:
-                    take(trial)
-            took = time.monotonic() - began
-            print(f"{group.name}: round {turn + 1} of {repeat}, {took:.1f} s", file=sys.stderr)
-    return samples
+    for turn in range(rounds):
+        began = time.monotonic()
+        order = [trial for trial, result in results.items() if not result.absence]
+        if turn % 2:
+            order.reverse()
+        if group.together:
+            with ThreadPoolExecutor(len(results)) as pool:
+                list(pool.map(take, order))
+        else:
+            for trial in order:
+                take(trial)
+        took = time.monotonic() - began
+        print(f"{group.name}: round {turn + 1} of {rounds}, {took:.1f} s", file=sys.stderr)
+    return results

@@ -1,49 +1,66 @@
 """Steps that run inside an actor. Every contender is timed by these, at the same points."""
 
+from __future__ import annotations
+
 import itertools
-import random
 import threading
 import time
 from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
-from benchmarks.contenders import ELSEWHERE, Contender
+from benchmarks.application import PAYLOAD_SIZE, payload
+from benchmarks.model import TrialFailed
 
-PAYLOAD_SIZE = 100
+if TYPE_CHECKING:
+    from benchmarks.contenders import Contender
+
+PATIENCE = 30
 
 
-def payload(size: int = PAYLOAD_SIZE) -> str:
-    # Random, or Postgres would compress a large one to nothing.
-    return random.Random(0).randbytes(size // 2).hex()
+class Progress(NamedTuple):
+    first_start: float  # All processes of a machine share the monotonic clock.
+    begun: int
 
 
-class Tally:
-    """A job's body that counts, and tells when the count reaches `goal`."""
+class Counter:
+    """A job's body, which notes when it began."""
 
     def __init__(self, goal: int = 0) -> None:
-        self.reached = threading.Event()
+        self.starts: list[float] = []
         self._goal = goal
-        self._calls = itertools.count(1)
+        self._begun = threading.Event()
+        self._reached = threading.Event()
 
     def __call__(self, payload: str) -> None:
-        if next(self._calls) == self._goal:
-            self.reached.set()
+        if not self.starts:
+            self._begun.set()
+        self.starts.append(time.monotonic())
+        if len(self.starts) == self._goal:
+            self._reached.set()
 
-    def total(self) -> int:
-        """The number of calls. Asking uses the tally up."""
-        return next(self._calls) - 1
+    def wait(self, seconds: float) -> Progress:
+        """Wait for the goal, or until `seconds` after the first job."""
+        if not self._begun.wait(PATIENCE):
+            raise TrialFailed(f"No job began in {PATIENCE} s.")
+        self._reached.wait(seconds)
+        return Progress(self.starts[0], len(self.starts))
 
 
-def warm_up(queue: Contender) -> None:
-    """Get a worker's lazy imports and first connections out of the way."""
-    queue.start(ELSEWHERE)
-    queue.stop()
+def committed_rate(witness: Contender, stored: int, progress: Progress) -> float:
+    """Wait until the jobs that began are done, as seen from outside the worker."""
+    deadline = time.monotonic() + PATIENCE
+    while (now := time.monotonic()) < deadline:
+        if (done := stored - witness.unfinished()) >= progress.begun:
+            return done / (now - progress.first_start)
+        time.sleep(0.002)
+    raise TrialFailed(f"{progress.begun:,} jobs began, but only {done:,} outcomes were committed.")
 
 
 def fill(queue: Contender, jobs: int) -> float:
-    """Enqueue in bulk, and return the seconds that it took."""
-    payloads = [payload()] * jobs
+    """Enqueue the application's jobs in bulk, and return the seconds that it took."""
+    calls = queue.application.calls(jobs)
     began = time.monotonic()
-    queue.enqueue_many(payloads)
+    queue.enqueue_many(calls)
     return time.monotonic() - began
 
 
@@ -63,22 +80,12 @@ def produce(queue: Contender, seconds: float, size: int = PAYLOAD_SIZE) -> list[
     return [after - before for before, after in itertools.pairwise(moments)]
 
 
-def drain(queue: Contender, jobs: int, seconds: float) -> tuple[int, float]:
-    """Work until `jobs` have begun or time is up. Returns the jobs run and the seconds taken."""
-    queue.on_job = tally = Tally(jobs)
-    began = time.monotonic()
-    queue.start()
-    tally.reached.wait(seconds)
-    queue.stop()
-    return tally.total(), time.monotonic() - began
-
-
 def start_counting(queue: Contender, name: str) -> None:
-    queue.on_job = Tally()
+    queue.on_job = Counter()
     queue.start(name)
 
 
 def stop_counting(queue: Contender) -> int:
     queue.stop()
-    assert isinstance(queue.on_job, Tally)
-    return queue.on_job.total()
+    assert isinstance(queue.on_job, Counter)
+    return len(queue.on_job.starts)

@@ -1,51 +1,59 @@
 from collections.abc import Iterable
-from typing import Any
+from datetime import timedelta
 
 import asyncpg
 from pgqueuer import AsyncpgDriver, AsyncpgPoolDriver, Job, Queries, QueueManager
 
-from benchmarks.contenders import QUEUE, Contender
+from benchmarks.application import PLAIN, QUEUE, Application, Call
+from benchmarks.contenders import Contender
 from benchmarks.contenders._loop import Loop
 
-BATCH = 1000
+BULK = 1000
 # Compiling its claim query costs more than running it.
 SESSION = {"jit": "off"}
 
 
-class Manager(QueueManager):
-    async def verify_structure(self) -> None:
-        """Skipped, since these 40 ms of start-up would count against a short drain."""
-
-
 class Queue(Contender):
-    def __init__(self, dsn: str) -> None:
+    def __init__(self, dsn: str, application: Application = PLAIN, batch_size: int = 10) -> None:
+        self.application = application
+        self._batch_size = batch_size
         self._loop = Loop()
         self._loop.run(self._open(dsn))
 
     def enqueue_each(self, payloads: Iterable[str]) -> None:
+        name = self.application.tasks[0].name
+
         async def enqueue() -> None:
             for payload in payloads:
-                await self._queries.enqueue(QUEUE, payload.encode())
+                await self._queries.enqueue(name, payload.encode())
 
         self._loop.run(enqueue())
 
-    def enqueue_many(self, payloads: list[str]) -> None:
+    def enqueue_many(self, calls: list[Call]) -> None:
         async def enqueue() -> None:
             async with self._connection.transaction():
-                for first in range(0, len(payloads), BATCH):
-                    batch: list[Any] = [text.encode() for text in payloads[first : first + BATCH]]
-                    await self._queries.enqueue([QUEUE] * len(batch), batch, [0] * len(batch))
+                for first in range(0, len(calls), BULK):
+                    batch = calls[first : first + BULK]
+                    await self._queries.enqueue(
+                        [call.task.name for call in batch],
+                        [call.payload.encode() for call in batch],
+                        [0] * len(batch),
+                        [timedelta(seconds=call.delay or 0) for call in batch],
+                        [call.unique for call in batch],
+                    )
 
         self._loop.run(enqueue())
 
     def start(self, queue: str = QUEUE) -> None:
-        self._manager = Manager(Queries(AsyncpgPoolDriver(self._pool)))
-
-        @self._manager.entrypoint(queue)
         async def job(job: Job) -> None:
-            self.on_job((job.payload or b"").decode())
+            self.job((job.payload or b"").decode())
 
-        self._running = self._loop.submit(self._manager.run(batch_size=BATCH))
+        self._manager = QueueManager(Queries(AsyncpgPoolDriver(self._pool)))
+        for task in self.application.tasks:
+            name = task.name if queue == QUEUE else queue
+            limit = 0 if task.per_key else task.running or 0
+            self._manager.entrypoint(name, concurrency_limit=limit)(job)
+        self._running = self._loop.submit(self._manager.run(batch_size=self._batch_size))
 
     def stop(self) -> None:
         async def shut_down() -> None:

@@ -1,10 +1,9 @@
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING
 
-from benchmarks import workload
-from benchmarks.entrants import BARE, HUEY, LITEQ, PGQUEUER, PROCRASTINATE
+from benchmarks import entrants, workload
+from benchmarks.entrants import HUEY, LITEQ, PGQUEUER_TUNED
 from benchmarks.model import RATE, Entrant, Group, Measure, Sample, Trial, verify
 
 if TYPE_CHECKING:
@@ -12,77 +11,82 @@ if TYPE_CHECKING:
     from benchmarks.bench import Bench
 
 
-def fill_and_drain(bench: Bench, entrant: Entrant) -> Sample:
+def fill_and_drain(bench: Bench, entrant: Entrant, share: float = 1, longer: float = 1) -> Sample:
+    """Drain a `share` of the usual number of jobs, for at most `longer` times the usual time."""
+    jobs = round(share * bench.scale.jobs)
     with bench.actors(entrant, 2) as (producer, worker):
-        producer.call(workload.fill, bench.scale.jobs)
-        return timed_drain(bench, producer, worker, bench.scale.jobs)
+        producer.call(workload.fill, jobs)
+        verify("jobs stored", producer.call("unfinished"), jobs)
+        return timed_drain(bench, producer, worker, jobs, longer)
 
 
-def timed_drain(bench: Bench, witness: Actor, worker: Actor, jobs: int) -> Sample:
-    """The witness counts from outside, and so sees only what the worker has committed."""
+def timed_drain(
+    bench: Bench, witness: Actor, worker: Actor, jobs: int, longer: float = 1
+) -> Sample:
     bench.analyze(witness)
-    before = witness.call("unfinished")
-    worker.call(workload.warm_up)
-    worker.ask(workload.drain, jobs, bench.scale.drain_seconds)
-    (ran, took), memory = worker.answer_and_peak_memory()
-    verify("outcomes committed", before - witness.call("unfinished"), ran)
-    return {"rate": ran / took, "memory": memory}
+    stored = witness.call("unfinished")
+    worker.ask("drain", jobs, longer * bench.scale.seconds)
+    progress, memory = worker.answer_and_peak_memory()
+    rate = witness.call(workload.committed_rate, stored, progress)
+    return {"rate": rate, "cost": 1e6 / rate, "memory": memory}
 
 
-drain = partial(Trial, fill_and_drain)
+def drain(entrant: Entrant, **arguments: float) -> Trial:
+    return Trial(fill_and_drain, entrant, arguments)
+
+
 SQLITE, POSTGRES = LITEQ["sqlite"], LITEQ["postgres"]
+SLOW = 1 / 3  # A slow contender would not get through more, and filling takes time.
 
 GROUP = Group(
     "drain",
     "Drain",
-    "The clock starts before the worker does, and stops when the worker has stopped after the "
-    "last job, with every outcome committed. A slow contender is stopped after {drain_seconds:g} s "
-    "and credited with the jobs that it finished. Postgres tables are analyzed after the fill.",
+    "One task in one queue, with up to {jobs:,} jobs waiting. The clock starts with the first job. "
+    "It stops when another process sees the outcomes committed: of all the jobs, or of those that "
+    "began within {seconds:g} s. Postgres tables are analyzed after the fill.",
     [
         Measure(
-            "sqlite-drain-10",
-            "SQLite, sync drain, concurrency 10",
+            "sqlite-drain",
+            "SQLite, sync drain",
             RATE,
             drain(SQLITE),
             drain(HUEY),
-            target=3,
-            others=(drain(BARE["sqlite"].using(batch=10)),),
-        ),
-        Measure(
-            "sqlite-drain-100",
-            "SQLite, sync drain, concurrency 100",
-            RATE,
-            drain(SQLITE.using(concurrency=100)),
-            drain(HUEY),
-            target=8,
-            others=(drain(BARE["sqlite"]),),
+            target=4,
+            others=(
+                drain(entrants.TASKITO, share=SLOW / 3),
+                drain(entrants.TASKITO_TUNED, share=SLOW / 3),
+            ),
         ),
         Measure(
             "sqlite-drain-async",
-            "SQLite, async drain, concurrency 100",
+            "SQLite, async drain",
             RATE,
-            drain(SQLITE.using(concurrency=100, asynchronous=True)),
+            drain(SQLITE.using(body="async")),
             drain(HUEY),
-            target=5,
-            others=(drain(BARE["sqlite"]),),
+            target=2.5,
         ),
         Measure(
             "postgres-drain",
-            "Postgres, sync drain, concurrency 100",
+            "Postgres, sync drain",
             RATE,
-            drain(POSTGRES.using(concurrency=100)),
-            drain(PGQUEUER),
-            target=2,
-            others=(drain(PROCRASTINATE), drain(BARE["postgres"])),
+            drain(POSTGRES),
+            drain(PGQUEUER_TUNED),
+            target=1.8,
+            others=(
+                drain(entrants.PGQUEUER, share=SLOW),
+                drain(entrants.AWA, share=SLOW),
+                drain(entrants.AWA_TUNED, share=SLOW),
+                drain(entrants.GRAPHILE, share=SLOW),
+                drain(entrants.GRAPHILE_TUNED),
+            ),
         ),
         Measure(
             "postgres-drain-async",
-            "Postgres, async drain, concurrency 100",
+            "Postgres, async drain",
             RATE,
-            drain(POSTGRES.using(concurrency=100, asynchronous=True)),
-            drain(PGQUEUER),
-            target=2,
-            others=(drain(PROCRASTINATE), drain(BARE["postgres"])),
+            drain(POSTGRES.using(body="async")),
+            drain(PGQUEUER_TUNED),
+            target=1.5,
         ),
     ],
 )

@@ -1,160 +1,108 @@
 from __future__ import annotations
 
-from functools import partial
-from statistics import mean
+import asyncio
+import time
 from typing import TYPE_CHECKING
 
 from benchmarks import workload
-from benchmarks.contenders import ELSEWHERE, QUEUE
-from benchmarks.entrants import (
-    BARE,
-    HUEY,
-    HUEY_POLLING,
-    HUEY_SYNCED,
-    LITEQ,
-    LITEQUEUE,
-    PGQUEUER,
-    PROCRASTINATE,
-)
-from benchmarks.model import RATE, Entrant, Figure, Group, Measure, Sample, Trial, verify
+from benchmarks.application import ELSEWHERE, PAYLOAD_SIZE, payload
+from benchmarks.entrants import HUEY, LITEQ, PGQUEUER, TASKITO
+from benchmarks.model import DATABASES, RATE, Entrant, Group, Measure, Sample, Trial, verify
 
 if TYPE_CHECKING:
     from benchmarks.bench import Bench
+    from benchmarks.contenders.liteq import Queue
 
 
-def one_by_one(bench: Bench, entrant: Entrant, worker_on: str | None = None) -> Sample:
+def one_by_one(
+    bench: Bench,
+    entrant: Entrant,
+    worker_on: str | None = ELSEWHERE,
+    size: int = PAYLOAD_SIZE,
+    coroutines: int = 0,
+) -> Sample:
     with bench.actors(entrant, 2 if worker_on else 1) as (producer, *workers):
         for worker in workers:
             worker.call(workload.start_counting, worker_on)
-        producer.call(workload.fill, 1)
-        waits = producer.call(workload.produce, bench.scale.seconds)
-        ran = sum(worker.call(workload.stop_counting) for worker in workers)
-        verify("jobs stored or run", producer.call("unfinished") + ran, len(waits) + 1)
-    return {"rate": len(waits) / sum(waits)}
-
-
-def in_bulk(bench: Bench, entrant: Entrant) -> Sample:
-    jobs = bench.scale.jobs
-    with bench.actors(entrant, 1) as [producer]:
-        producer.call(workload.fill, 1)
-        seconds = producer.call(workload.fill, jobs)
-        verify("jobs stored", producer.call("unfinished"), jobs + 1)
-    return {"rate": jobs / seconds}
-
-
-def in_a_crowd(bench: Bench, entrant: Entrant) -> Sample:
-    with bench.actors(entrant, 4) as producers:
-        for producer in producers:
+        if coroutines:
+            count, took = producer.call(_aenqueue, bench.scale.seconds, coroutines)
+        else:
             producer.call(workload.fill, 1)
-        for producer in producers:
-            producer.ask(workload.produce, 2 * bench.scale.seconds)
-        waits = [producer.answer() for producer in producers]
-        counts = [len(each) for each in waits]
-        verify("jobs stored", producers[0].call("unfinished"), sum(counts) + len(producers))
-    return {
-        "worst": 1000 * max(map(max, waits)),
-        "share": 100 * min(counts) / mean(counts),
-        "rate": sum(counts) / max(map(sum, waits)),
-    }
+            waits = producer.call(workload.produce, bench.scale.seconds, size)
+            count, took = len(waits), sum(waits)
+        ran = sum(worker.call(workload.stop_counting) for worker in workers)
+        verify("jobs stored or run", producer.call("unfinished") + ran, count + 1)
+    return {"rate": count / took}
 
 
-alone = partial(Trial, one_by_one)
-registered = partial(Trial, one_by_one, arguments={"worker_on": ELSEWHERE})
-consumed = partial(Trial, one_by_one, arguments={"worker_on": QUEUE})
-bulk = partial(Trial, in_bulk)
-crowd = partial(Trial, in_a_crowd)
-SQLITE, POSTGRES = LITEQ["sqlite"], LITEQ["postgres"]
+def _aenqueue(queue: Queue, seconds: float, coroutines: int) -> tuple[int, float]:
+    text = payload()
+
+    async def produce(deadline: float) -> int:
+        count = 0
+        while not count or time.monotonic() < deadline:
+            await queue.task.aenqueue(text)
+            count += 1
+        return count
+
+    async def measure() -> tuple[int, float]:
+        await queue.task.aenqueue(text)  # The first one starts threads.
+        began = time.monotonic()
+        counts = await asyncio.gather(*(produce(began + seconds) for _ in range(coroutines)))
+        return sum(counts), time.monotonic() - began
+
+    return asyncio.run(measure())
+
+
+def enqueue(entrant: Entrant, **arguments: object) -> Trial:
+    return Trial(one_by_one, entrant, arguments)
+
+
+# The label names it in the rows where it is the baseline.
+PLAIN = {database: enqueue(entrant.using("enqueue")) for database, entrant in LITEQ.items()}
 
 GROUP = Group(
     "enqueue",
     "Enqueue",
-    "A registered worker is alive in another process and serves another queue. A consuming "
-    "worker runs the jobs as they arrive. litequeue and bare SQL have no worker.",
+    "Each call returns when its job is committed. A worker is alive in another process, and "
+    "serves another queue. taskito has no worker.",
     [
         Measure(
             "sqlite-enqueue",
-            "SQLite, one enqueue per commit, worker registered",
+            "SQLite, one `enqueue`, 100 bytes",
             RATE,
-            registered(SQLITE),
-            registered(HUEY),
+            PLAIN["sqlite"],
+            enqueue(HUEY),
             target=1.1,
-            others=(alone(LITEQUEUE), alone(BARE["sqlite"])),
+            others=(enqueue(TASKITO, worker_on=None),),
         ),
         Measure(
-            "sqlite-enqueue-full",
-            'SQLite, the same with durability="full"',
+            "sqlite-enqueue-10k",
+            "SQLite, one `enqueue`, 10 KB",
             RATE,
-            registered(SQLITE.using(durability="full")),
-            registered(HUEY_SYNCED),
-            target=1.0,
-        ),
-        Measure(
-            "sqlite-enqueue-consumed",
-            "SQLite, one enqueue per commit, worker consuming",
-            RATE,
-            consumed(SQLITE),
-            consumed(HUEY_POLLING),
-        ),
-        Measure(
-            "sqlite-bulk",
-            "SQLite, bulk enqueue",
-            RATE,
-            bulk(SQLITE),
-            bulk(LITEQUEUE),
-            target=1.5,
-            others=(bulk(BARE["sqlite"]),),
-        ),
-        Measure(
-            "sqlite-producers-worst",
-            "SQLite, four producers, worst single enqueue",
-            Figure("worst", " ms"),
-            crowd(SQLITE),
-            crowd(HUEY),
-            target=0.5,
-        ),
-        Measure(
-            "sqlite-producers-share",
-            "SQLite, four producers, the slowest against an even share",
-            Figure("share", "%", more_is_better=True),
-            crowd(SQLITE),
-            target=50,
-            others=(crowd(HUEY),),
-        ),
-        Measure(
-            "sqlite-producers-rate",
-            "SQLite, four producers, in all",
-            RATE,
-            crowd(SQLITE),
-            crowd(HUEY),
+            enqueue(LITEQ["sqlite"], size=10_000),
+            enqueue(HUEY, size=10_000),
+            target=0.7,
         ),
         Measure(
             "postgres-enqueue",
-            "Postgres, one enqueue per commit, worker registered",
+            "Postgres, one `enqueue`, 100 bytes",
             RATE,
-            registered(POSTGRES),
-            registered(PGQUEUER),
+            PLAIN["postgres"],
+            enqueue(PGQUEUER),
             target=1.2,
-            others=(
-                alone(PGQUEUER.using("pgqueuer, no worker")),
-                registered(PROCRASTINATE),
-                alone(BARE["postgres"]),
-            ),
         ),
-        Measure(
-            "postgres-enqueue-consumed",
-            "Postgres, one enqueue per commit, worker consuming",
-            RATE,
-            consumed(POSTGRES),
-            consumed(PGQUEUER),
-        ),
-        Measure(
-            "postgres-bulk",
-            "Postgres, bulk enqueue",
-            RATE,
-            bulk(POSTGRES),
-            bulk(PGQUEUER),
-            target=2,
-            others=(bulk(PROCRASTINATE), bulk(BARE["postgres"])),
+        *(
+            Measure(
+                f"{database}-aenqueue-{coroutines}",
+                f"{DATABASES[database]}, `aenqueue`, {how}",
+                RATE,
+                enqueue(entrant, coroutines=coroutines),
+                PLAIN[database],
+                target,
+            )
+            for database, entrant in LITEQ.items()
+            for coroutines, how, target in [(1, "one at a time", 0.3), (100, "100 at once", 1.5)]
         ),
     ],
 )

@@ -1,109 +1,128 @@
 from __future__ import annotations
 
+import asyncio
+import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from statistics import median
+from typing import TYPE_CHECKING
 
 from benchmarks import workload
+from benchmarks.application import ELSEWHERE, Application, payload, with_keys
 from benchmarks.entrants import LITEQ
-from benchmarks.groups.drain import fill_and_drain, timed_drain
-from benchmarks.model import DATABASES, MEMORY, RATE, Entrant, Group, Measure, Sample, Trial, verify
+from benchmarks.groups.drain import fill_and_drain
+from benchmarks.model import COST, DATABASES, Entrant, Figure, Group, Measure, Sample, Trial, verify
 
 if TYPE_CHECKING:
     from benchmarks.bench import Bench
     from benchmarks.contenders.liteq import Queue
-    from benchmarks.model import Database
-
-CHUNK = 20_000
 
 
-def drain_beside(bench: Bench, entrant: Entrant, backlog: Callable[..., None]) -> Sample:
-    dsn = bench.kept_store(entrant, backlog)
-    with bench.actor(entrant, dsn) as producer, bench.actor(entrant, dsn) as worker:
-        producer.call(workload.fill, bench.scale.jobs)
-        return timed_drain(bench, producer, worker, bench.scale.jobs)
+def queues(bench: Bench, entrant: Entrant, count: int) -> Sample:
+    return _drain(bench, entrant, Application(queue_count=count))
 
 
-def ready(queue: Queue, jobs: int) -> None:
-    _store(queue, queue.task, jobs)
+def tasks(bench: Bench, entrant: Entrant, count: int) -> Sample:
+    return _drain(bench, entrant, Application(task_count=count))
 
 
-def delayed(queue: Queue, jobs: int) -> None:
-    _store(queue, queue.task.using(delay=86_400, priority=10), jobs)
+def keys(bench: Bench, entrant: Entrant, count: int) -> Sample:
+    return _drain(bench, entrant, with_keys(count))
 
 
-def finished(queue: Queue, jobs: int) -> None:
-    _store(queue, queue.task, jobs)
-    queue.on_job = workload.Tally()
-    queue.concurrency = 500
+def urgent(bench: Bench, entrant: Entrant, count: int) -> Sample:
+    with bench.actors(entrant.using(application=with_keys(count)), 1) as [actor]:
+        actor.call(workload.fill, count)
+        return {"wait": 1000 * actor.call(_urgent_wait)}
+
+
+def parents(bench: Bench, entrant: Entrant, count: int) -> Sample:
+    with bench.actors(entrant, 1) as [actor]:
+        return {"cost": 1e6 * actor.call(_fan_in, count) / count}
+
+
+def waiters(bench: Bench, entrant: Entrant, count: int) -> Sample:
+    with bench.actors(entrant, 1) as [actor]:
+        return dict(actor.call(_beside_waiters, count, bench.scale.seconds))
+
+
+def _drain(bench: Bench, entrant: Entrant, application: Application) -> Sample:
+    return fill_and_drain(bench, entrant.using(application=application), share=1 / 3)
+
+
+def _urgent_wait(queue: Queue) -> float:
+    import liteq
+
+    declare = queue.app.task(name="urgent", queue=ELSEWHERE, priority=100, limit=liteq.Limit(1))
+    task = declare(lambda: time.monotonic())
+    with queue.worker(ELSEWHERE):
+        began = time.monotonic()
+        return task.enqueue().result(120) - began
+
+
+def _fan_in(queue: Queue, count: int) -> float:
+    finished = queue.app.enqueue_many(queue.task.prepare("") for _ in range(count))
+    queue.finish_all()
+    began = time.monotonic()
+    queue.task.using(after=finished).enqueue("")
     queue.worker().run(burst=True)
-    verify("finished jobs", queue.app.counts()["done"], jobs)
+    took = time.monotonic() - began
+    verify("unfinished jobs", queue.unfinished(), 0)
+    return took
 
 
-def elsewhere(queue: Queue, jobs: int) -> None:
-    _store(queue, queue.task.using(queue="unserved"), jobs)
+def _beside_waiters(queue: Queue, count: int, seconds: float) -> Sample:
+    async def measure() -> Sample:
+        jobs = queue.app.enqueue_many(queue.task.prepare("") for _ in range(count))
+        waiting = [asyncio.create_task(job.aresult()) for job in jobs]
+        await asyncio.sleep(seconds / 2)
+        text, waits = payload(), []
+        began, cpu = time.monotonic(), time.process_time()
+        while not waits or time.monotonic() < began + seconds:
+            before = time.monotonic()
+            await queue.task.aenqueue(text)
+            waits.append(time.monotonic() - before)
+            await asyncio.sleep(0.02)
+        busy = (time.process_time() - cpu) / (time.monotonic() - began)
+        verify("waiters still waiting", sum(not waiter.done() for waiter in waiting), count)
+        return {"wait": 1000 * median(waits), "cpu": 100 * busy}
+
+    return asyncio.run(measure())
 
 
-def paused(queue: Queue, jobs: int) -> None:
-    queue.app.pause(queue="held")
-    _store(queue, queue.task.using(queue="held"), jobs)
+def _sized(bench: Bench, entrant: Entrant, case: Callable[..., Sample], count: int) -> Sample:
+    return case(bench, entrant, count // bench.scale.shrink)
 
 
-def unknown(queue: Queue, jobs: int) -> None:
-    _store(queue, queue.app.ref("unknown"), jobs // 10)
-
-
-def pinned(queue: Queue, jobs: int) -> None:
-    _store(queue, queue.pinned_task, jobs // 10)
-
-
-def _store(queue: Queue, task: Any, jobs: int) -> None:
-    text = workload.payload()
-    for stored in range(0, jobs, CHUNK):
-        queue.app.enqueue_many(task.prepare(text) for _ in range(min(CHUNK, jobs - stored)))
-    verify("jobs in the backlog", queue.unfinished(), jobs)
-
-
-CASES: list[tuple[Callable[..., None], str, dict[str, Any]]] = [
-    (ready, "ready jobs", {}),
-    (delayed, "delayed jobs of higher priority", {}),
-    (finished, "finished jobs", {}),
-    (elsewhere, "jobs in another queue", {"own_queue_only": True}),
-    (paused, "jobs in a paused queue", {}),
-    (unknown, "jobs of an unknown task (a tenth as many)", {}),
-    (pinned, "jobs pinned elsewhere (a tenth as many)", {"pin": 7}),
+WAIT = Figure("wait", " ms")
+# It has no target: a full core caps it, so a cost for each waiter would always seem to fall.
+CPU = Figure("cpu", "%")
+# A row's name, title, figure and procedure, and the larger of its two sizes.
+CASES = [
+    ("queues", "a job, with {:,} queues", COST, queues, 1_000),
+    ("tasks", "a job, with {:,} tasks", COST, tasks, 500),
+    ("keys", "a job, with {:,} limit keys", COST, keys, 10_000),
+    ("urgent", "an urgent job's wait behind {:,} keys", WAIT, urgent, 20_000),
+    ("parents", "a parent, in a fan-in on {:,} finished ones", COST, parents, 50_000),
+    ("waiters", "CPU beside {:,} waiters", CPU, waiters, 1_000),
+    ("aenqueue", "`aenqueue` beside {:,} waiters", WAIT, waiters, 1_000),
 ]
 
-
-def _group(database: Database) -> Group:
-    entrant = LITEQ[database].using(concurrency=100)
-    small = Trial(fill_and_drain, entrant.using("small store"))
-    title = DATABASES[database]
-    measures = [
+GROUP = Group(
+    "growth",
+    "Growth",
+    "The time that each costs, against the same with a tenth as many. It should not grow, and the "
+    "target leaves a quarter for noise. Waiters are calls of `aresult()`. The urgent job has "
+    "another queue and limit, and its worker is idle.",
+    [
         Measure(
-            f"{database}-growth-{backlog.__name__}",
-            f"{title}, drain beside {what}",
-            RATE,
-            Trial(drain_beside, entrant.using(**options), {"backlog": backlog}),
-            small,
-            target=0.8,
+            f"{database}-growth-{name}",
+            f"{DATABASES[database]}, {title.format(count)}",
+            figure,
+            Trial(_sized, entrant, {"case": case, "count": count}),
+            Trial(_sized, entrant.using(f"{count // 10:,}"), {"case": case, "count": count // 10}),
+            target=None if figure is CPU else 1.25,
         )
-        for backlog, what, options in CASES
-    ]
-    memory = Measure(
-        f"{database}-growth-memory",
-        f"{title}, worker's peak memory beside ready jobs",
-        MEMORY,
-        Trial(drain_beside, entrant, {"backlog": ready}),
-        small,
-        target=1.2,
-    )
-    method = (
-        "A sync drain of {jobs:,} jobs at concurrency 100, with {backlog:,} more in the store. "
-        "Each large store is filled once, and each sample adds the jobs that it drains."
-    )
-    if database == "postgres":
-        method += " The store is vacuumed after that fill, and analyzed before each drain."
-    return Group(f"{database}-growth", f"Growth on {title}", method, [*measures, memory])
-
-
-GROUPS = [_group(database) for database in DATABASES]
+        for database, entrant in LITEQ.items()
+        for name, title, figure, case, count in CASES
+    ],
+)

@@ -4,7 +4,8 @@ import time
 from functools import partial
 from typing import TYPE_CHECKING
 
-from benchmarks.contenders import QUEUE, Contender
+from benchmarks.application import QUEUE
+from benchmarks.contenders import Contender
 from benchmarks.entrants import HUEY, HUEY_ALONE, LITEQ
 from benchmarks.model import MEMORY, Entrant, Figure, Group, Measure, Sample, Trial
 from benchmarks.workload import start_counting
@@ -22,7 +23,7 @@ def at_rest(bench: Bench, entrant: Entrant, with_schedules: bool = False) -> Sam
         if with_schedules:
             worker.call(_await_schedules, bench.scale.schedules)
         time.sleep(bench.scale.idle_seconds / 5)
-        worker.ask(_cpu_share, bench.scale.idle_seconds)
+        worker.ask(cpu_share, bench.scale.idle_seconds)
         share, memory = worker.answer_and_peak_memory()
     return {"cpu": 100 * share, "memory": memory}
 
@@ -41,7 +42,7 @@ def _await_schedules(queue: Queue, count: int) -> None:
         time.sleep(0.5)
 
 
-def _cpu_share(queue: Contender, seconds: float) -> float:
+def cpu_share(queue: Contender, seconds: float) -> float:
     used = time.process_time()
     time.sleep(seconds)
     return (time.process_time() - used) / seconds
@@ -76,4 +77,6 @@ GROUP = Group(
         ),
     ],
     together=True,
+    by_default=False,
+    measures_memory=True,
 )

@@ -27,7 +27,7 @@ def importing(entrant: Entrant, statement: str) -> Trial:
 
 
 GROUP = Group(
-    "import",
+    "imports",
     "Import",
     "The app's and the worker's class, in a new interpreter.",
     [
@@ -41,4 +41,5 @@ GROUP = Group(
             others=(importing(HUEY_ALONE, "import benchmarks.contenders.huey_alone"),),
         )
     ],
+    by_default=False,
 )

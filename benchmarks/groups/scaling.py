@@ -18,8 +18,6 @@ def shared_drain(bench: Bench, entrant: Entrant, processes: int) -> Sample:
     with bench.actors(entrant, processes) as workers:
         workers[0].call(workload.fill, jobs)
         bench.analyze(workers[0])
-        for worker in workers:
-            worker.call(workload.warm_up)
         began = time.monotonic()
         for worker in workers:
             worker.ask(_burst)
@@ -34,13 +32,13 @@ def sleepers(bench: Bench, entrant: Entrant) -> Sample:
     jobs = bench.scale.jobs // 4
     with bench.actors(entrant, 2) as (producer, worker):
         producer.call(workload.fill, jobs)
-        return timed_drain(bench, producer, worker, jobs)
+        return timed_drain(bench, producer, worker, jobs, longer=4)
 
 
 def _burst(queue: Queue) -> int:
-    queue.on_job = tally = workload.Tally()
+    queue.on_job = counter = workload.Counter()
     queue.worker().run(burst=True)
-    return tally.total()
+    return len(counter.starts)
 
 
 GROUP = Group(
@@ -62,18 +60,17 @@ GROUP = Group(
                 ),
             )
             for database, title in DATABASES.items()
-            for count in (2, 3, 4)
+            for count in (2, 4)
         ),
         *(
             Measure(
                 f"{database}-sleeping",
                 f"{title}, 1,000 sleeping async jobs at a time",
                 RATE,
-                Trial(
-                    sleepers, LITEQ[database].using(concurrency=1000, asynchronous=True, sleep=0.2)
-                ),
+                Trial(sleepers, LITEQ[database].using(concurrency=1000, body="sleeping")),
             )
             for database, title in DATABASES.items()
         ),
     ],
+    by_default=False,
 )

@@ -8,10 +8,10 @@ from functools import partial
 from statistics import median
 from typing import TYPE_CHECKING
 
+from benchmarks.application import PAYLOAD_SIZE
 from benchmarks.contenders import Contender
-from benchmarks.entrants import HUEY_POLLING, LITEQ, PGQUEUER, PROCRASTINATE
+from benchmarks.entrants import HUEY_POLLING, LITEQ, PGQUEUER
 from benchmarks.model import Entrant, Figure, Group, Measure, Sample, Trial, verify
-from benchmarks.workload import PAYLOAD_SIZE
 
 if TYPE_CHECKING:
     from benchmarks.bench import Bench
@@ -82,7 +82,6 @@ GROUP = Group(
             wakeup(LITEQ["postgres"]),
             wakeup(PGQUEUER),
             target=1,
-            others=(wakeup(PROCRASTINATE),),
         ),
     ],
 )

@@ -57,7 +57,7 @@ def _serve(queue: Queue, worker: str | None) -> int:
         async with queue.worker() if worker else contextlib.nullcontext():
             await server.serve()
 
-    queue.on_job = tally = workload.Tally(1)
+    queue.on_job = counter = workload.Counter(1)
     config = uvicorn.Config(_site, host="127.0.0.1", port=0, lifespan="off", log_level="error")
     config.load()
     server = uvicorn.Server(config)
@@ -65,8 +65,8 @@ def _serve(queue: Queue, worker: str | None) -> int:
     while not server.started:
         with contextlib.suppress(TimeoutError):
             serving.result(0.002)
-    if worker == "busy" and not tally.reached.wait(30):
-        raise TrialFailed("The embedded worker ran no job in 30 s.")
+    if worker == "busy":
+        counter.wait(0)
     return int(server.servers[0].sockets[0].getsockname()[1])
 
 
@@ -79,7 +79,7 @@ SQLITE = LITEQ["sqlite"]
 CASES = {
     "idle": ("an idle worker", SQLITE, "idle"),
     "sync": ("sync jobs flat out", SQLITE, "busy"),
-    "async": ("async jobs flat out", SQLITE.using(asynchronous=True), "busy"),
+    "async": ("async jobs flat out", SQLITE.using(body="async"), "busy"),
 }
 
 GROUP = Group(
@@ -98,4 +98,5 @@ GROUP = Group(
         for name, (what, entrant, worker) in CASES.items()
         for key in ("median", "p99")
     ],
+    by_default=False,
 )
