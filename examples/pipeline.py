@@ -1,4 +1,4 @@
-"""A small pipeline: download some texts, count their words, and publish one report.
+"""A workflow that waits: count the words of some pages, ask an editor, and publish a report.
 
 Run it with `python examples/pipeline.py`. It uses LITEQ_DSN if that is set (on Postgres, run
 `liteq migrate` first), and else a temporary file.
@@ -7,6 +7,8 @@ Run it with `python examples/pipeline.py`. It uses LITEQ_DSN if that is set (on 
 import os
 import tempfile
 from collections import Counter
+from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 
 import anyio
@@ -15,33 +17,46 @@ import liteq
 
 jobs = liteq.App()
 
-HOSTS = ("north.example", "south.example")
+HOSTS = ["north.example", "south.example"]
 
 
-@jobs.task(unique=True, limit=liteq.Limit(running=1, rate="20/s", key=lambda host: host))
+@dataclass
+class Verdict:
+    by: str
+    approved: bool
+
+
+@jobs.task(limit=liteq.Limit(running=1, rate="20/s", key=lambda host: host))
 async def download(host: str, page: int) -> str:
-    """One request at a time to each host, and no page twice at once."""
+    """One request at a time to each host."""
     await anyio.sleep(0.01)  # Stands in for the network, so that the example runs anywhere.
     return f"queue {host} queue page-{page} job " * 2000
 
 
-@jobs.task(executor="process", timeout=60, limit=liteq.Limit(running=1))
-def count_words() -> dict[str, int]:
+@jobs.task(executor="process", timeout=60)
+def count_words(host: str) -> dict[str, int]:
     """CPU-bound, so it runs in a child process, which the timeout can kill."""
-    [text] = liteq.current_job().parents
-    return dict(Counter(text.result().split()))
+    texts = liteq.current_job().gather("pages", [download.prepare(host, n) for n in range(3)])
+    return dict(Counter(" ".join(texts).split()))
 
 
 @jobs.task(backoff=0.1)
-def report(folder: str) -> str:
+def report(hosts: list[str], folder: Path) -> str:
+    """It runs again from its first line after each wait, so whatever has an effect is a step."""
     job = liteq.current_job()
-    words: Counter[str] = Counter()
-    for done, parent in enumerate(job.parents, start=1):
-        words.update(parent.result())
-        job.progress(done, len(job.parents))
+    counts = job.gather("count", [count_words.prepare(host) for host in hosts])
+    words = sum(map(Counter, counts), Counter[str]())
     [(commonest, _)] = words.most_common(1)
-    summary = f"{len(job.parents)} files, {words.total()} words, most often {commonest!r}"
-    job.step("publish", publish, Path(folder), summary)
+    summary = f"{len(hosts)} hosts, {words.total()} words, most often {commonest!r}"
+
+    job.progress(1, 2, "waiting for an editor")
+    verdict = job.receive("verdict", timeout=timedelta(days=3), type=Verdict)
+    if not verdict.approved:
+        return f"refused by {verdict.by}"
+
+    job.progress(2, 2, f"approved by {verdict.by}")
+    job.sleep("embargo", timedelta(seconds=0.2))
+    job.step("publish", publish, folder, summary)
     job.step("announce", announce, job.attempt)
     return summary
 
@@ -58,27 +73,25 @@ def announce(attempt: int) -> None:
     print(f"announced on attempt {attempt}")
 
 
-def main(folder: str) -> None:
-    jobs.configure(os.environ.get("LITEQ_DSN") or Path(folder, "pipeline.db"))
+def main(folder: Path) -> None:
+    jobs.configure(os.environ.get("LITEQ_DSN") or folder / "pipeline.db")
+    job = report.enqueue(HOSTS, folder)
 
-    texts = jobs.enqueue_many(download.prepare(host, page) for host in HOSTS for page in range(3))
-    if download.enqueue(HOSTS[0], page=0).duplicate:
-        print("asked again: the same job")
-    counts = jobs.enqueue_many(count_words.using(after=text).prepare() for text in texts)
-    final = report.using(after=counts, expires=3600).enqueue(folder)
+    # One slot is enough for the whole tree, since a job that waits holds none.
+    with liteq.Worker(jobs, concurrency=1):
+        for info in job.watch(timeout=60):
+            if info.state == "waiting" and info.progress_message:
+                print(f"{info.progress_message}, with children {info.children}")
+                break
 
-    # Cancelling a job also cancels what depends on it.
-    mistake = download.enqueue("wrong.example", 0)
-    dependant = count_words.using(after=mistake).enqueue()
-    mistake.cancel()
-    print("dropped:", dependant.info().error)
-
-    with liteq.Worker(jobs):
-        print("report:", final.result(timeout=60))
+    # No worker runs now. The signal is stored, and a new worker carries on from the wait.
+    job.signal("verdict", Verdict(by="Ada", approved=True))
+    with liteq.Worker(jobs, concurrency=1):
+        print("report:", job.result(timeout=60))
     jobs.close()
 
 
 # A child process imports this file, and must not run the pipeline again.
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(scratch)
+        main(Path(scratch))
