@@ -105,7 +105,8 @@ def _enqueue_something(draw):
 
 
 def serve(number, release, sabotage):
-    _load(release)
+    _, flows = _load(release)
+    flows.note_turns()
     if sabotage:
         sabotage()
     _serve(number)

@@ -15,6 +15,7 @@ class FlowChecks:
         self.poison = set()
         self._checker = checker
         self._newcomers = {}  # {job: (position, time) once it was enqueued}
+        self._turns = {}  # {job: (claim, position) when it was first claimed}
         self._sizes = Counter()
         self._edits = {}  # {document: (its last version, the job that took it)}
         self._indexed = {}  # {document: (claim, version) of its last run}
@@ -28,6 +29,8 @@ class FlowChecks:
         match event, facts:
             case "newcomer", [job]:
                 self._newcomers[job] = position, at
+            case "turn", [job, claimed]:
+                self._turns.setdefault(job, (claimed, position))
             case "batch", [_, size]:
                 self._sizes[size] += 1
             case "poison", [job]:
@@ -59,10 +62,10 @@ class FlowChecks:
             runs[0].claim for runs in checker.runs.values() if runs[0].key == flows.BIG_TENANT
         )
         for job, (position, at) in self._newcomers.items():
-            runs = checker.runs.get(job)
-            if runs and runs[0].attempt == 1 and checker.is_calm(position, runs[0].start):
+            claim, until = self._turns.get(job, (None, None))
+            if claim and checker.is_calm(position, until):
                 checker.figures["fair: newcomers behind a backlog"] += 1
-                passed = bisect(claims, runs[0].claim - 1) - bisect(claims, at * 1e6)
+                passed = bisect(claims, claim - 1) - bisect(claims, at * 1e6)
                 if passed > _LONGEST_TURN:
                     yield f"job {job} waited behind {passed} jobs of another tenant"
 

@@ -7,6 +7,7 @@ import time
 from contextlib import contextmanager, suppress
 
 import liteq
+from liteq._store.jobs import Jobs
 from tests.campaign import ledger, work
 
 BATCH_SIZE = 20
@@ -101,6 +102,20 @@ def _newcomer_behind_a_backlog(draw):
     [job] = _enqueue(_for_tenant(tenant), [[tenant]])
     ledger.record("newcomer", job.id)
     return len(backlog) + 1
+
+
+def note_turns():
+    """Have this worker record when a newcomer's turn comes: it may yet hand the job back."""
+    finish_and_claim = Jobs.finish_and_claim
+
+    def noting(*args):
+        result = finish_and_claim(*args)
+        for claim in result.claims:
+            if claim.task == fair.name and claim.attempt == 1 and BIG_TENANT not in claim.gate:
+                ledger.record("turn", claim.id, round(claim.claimed_at * 1e6))
+        return result
+
+    Jobs.finish_and_claim = noting
 
 
 def _quick_jobs_that_turn_slow(draw):
