@@ -29,8 +29,9 @@ class Counters:
         self._runs: defaultdict[tuple[str, str, str], tuple[list[float], list[float]]]
         self._runs = defaultdict(lambda: ([], []))
 
-    def __bool__(self) -> bool:
-        return bool(self._counts or self._runs)
+    def __len__(self) -> int:
+        """How many sets of counters have changed. Each is about a dozen rows in the store."""
+        return len(self._counts) + len(self._runs)
 
     def add(self, queue: str, task: str, name: str, amount: float = 1) -> None:
         self._counts[queue, task][name] += amount

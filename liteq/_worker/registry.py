@@ -26,6 +26,7 @@ log = logging.getLogger("liteq.worker")
 
 _PIN_GRACE = 3.0  # Workers that start together get this long to take their slots.
 _PIN_REMINDER = 60.0
+_COUNTER_SETS_A_SECOND = 100  # More are stored less often, or they would take the time of claims.
 
 
 class Registry:
@@ -95,8 +96,11 @@ class Registry:
         self._beat_at = self._recovery.joined_at = monotonic()
 
     def heartbeat_at(self, counters: Counters) -> float:
-        has_news = counters or self._batches.unsent
-        return self._beat_at + (self._check_every if has_news else self.settings.heartbeat_interval)
+        """Counters go with a heartbeat, and bring it forward."""
+        pause = self.settings.heartbeat_interval
+        if counters or self._batches.unsent:
+            pause = min(pause, max(self._check_every, len(counters) / _COUNTER_SETS_A_SECOND))
+        return self._beat_at + pause
 
     def heartbeat(self, counters: Counters) -> None:
         self._store.workers.heartbeat(self.id)
