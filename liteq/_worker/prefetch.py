@@ -9,6 +9,7 @@ from liteq._worker.attempt import Attempt
 _WORK_AHEAD = 0.01  # How many seconds of work to claim ahead.
 _QUICK = 0.005  # The longest that a quick task's attempts take, on average.
 _JUST_SEEN = 1.0
+_ROUND_PER_TASK = 0.005  # The more tasks there are, the longer each takes to come round again.
 
 
 class Prefetch:
@@ -21,20 +22,20 @@ class Prefetch:
         self._most = most
         self._durations: dict[str, float] = {}  # A running average for each task.
         self._seen_at: dict[str, float] = {}
-        self._now = 0.0
+        self._seen_since = 0.0
 
     def __contains__(self, task: object) -> bool:
         assert isinstance(task, str)
-        return self._now - self._seen_at.get(task, -math.inf) < _JUST_SEEN and (
-            self._durations[task] <= _QUICK
-        )
+        is_recent = self._seen_at.get(task, -math.inf) > self._seen_since
+        return is_recent and self._durations[task] <= _QUICK
 
     def count(self, ended: Iterable[tuple[Attempt, float]]) -> int:
         """How many to claim ahead, given the attempts that have ended since the last claim."""
         if not self._most:
             return 0
         durations, seen_at = self._durations, self._seen_at
-        now = self._now = monotonic()
+        now = monotonic()
+        self._seen_since = now - max(_JUST_SEEN, _ROUND_PER_TASK * len(seen_at))
         starts = []
         for attempt, duration in ended:
             task, definition = attempt.claim.task, attempt.definition

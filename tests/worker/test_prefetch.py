@@ -6,7 +6,8 @@ import anyio
 import pytest
 
 import liteq
-from liteq._worker import executors, prefetch
+from liteq._model.job import Claim
+from liteq._worker import executors, intake, prefetch
 from tests.support.helpers import wait_for
 from tests.support.manual_worker import BOOM, ids
 from tests.support.workers import burst, counts, quiet_worker
@@ -48,6 +49,22 @@ def test_no_more_run_at_once_than_the_concurrency(app, claim_sizes):
     burst(app, concurrency=3)
     assert (counts(app), len(most)) == ({"done": 600}, 600)
     assert max(most) <= 3 < max(claim_sizes)
+
+
+@pytest.mark.parametrize(("tasks", "is_quick"), [(1, False), (100, False), (1000, True)])
+def test_among_many_tasks_one_counts_as_just_seen_for_longer(app, monkeypatch, tasks, is_quick):
+    ended = []
+    for number in range(tasks):
+        task = app.task(lambda: None, name=f"task{number}")
+        attempt, _ = intake.admit(app._core, Claim(number, 1, task.name, "q", "[]", 0, 0, 0, 0))
+        ended.append((attempt, 0.001))
+    seen = prefetch.Prefetch(500)
+    monkeypatch.setattr(prefetch, "monotonic", lambda: 100.0)
+    seen.count(ended)
+    assert "task0" in seen
+    monkeypatch.setattr(prefetch, "monotonic", lambda: 103.0)
+    seen.count([])
+    assert ("task0" in seen) == is_quick
 
 
 def test_prefetch_0_claims_nothing_ahead(app, echo, claim_sizes):
