@@ -21,6 +21,11 @@ def queues(bench: Bench, entrant: Entrant, count: int) -> Sample:
     return _drain(bench, entrant, Application(queue_count=count))
 
 
+def more_queues(bench: Bench, entrant: Entrant, count: int) -> Sample:
+    """With enough jobs for each queue to have several."""
+    return fill_and_drain(bench, entrant.using(application=Application(queue_count=count)))
+
+
 def tasks(bench: Bench, entrant: Entrant, count: int) -> Sample:
     return _drain(bench, entrant, Application(task_count=count))
 
@@ -99,6 +104,7 @@ CPU = Figure("cpu", "%")
 # A row's name, title, figure and procedure, and the larger of its two sizes.
 CASES = [
     ("queues", "a job, with {:,} queues", COST, queues, 1_000),
+    ("more-queues", "a job, with {:,} queues", COST, more_queues, 10_000),
     ("tasks", "a job, with {:,} tasks", COST, tasks, 500),
     ("keys", "a job, with {:,} limit keys", COST, keys, 10_000),
     ("urgent", "an urgent job's wait behind {:,} keys", WAIT, urgent, 20_000),
