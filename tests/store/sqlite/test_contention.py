@@ -6,10 +6,10 @@ from contextlib import closing
 import pytest
 
 import liteq
-from liteq._model.stored import Wakeup
 from liteq._store.sqlite import setup
 from tests.support.helpers import wait_for
 from tests.support.manual_worker import ManualWorker, outcome
+from tests.support.operating import opened
 from tests.support.sql import connect
 
 CROWD = """
@@ -90,16 +90,15 @@ def test_a_claim_that_finds_the_database_busy_tries_again_at_once(
     sqlite3_dsn, lock_timeout, caplog
 ):
     with closing(liteq.App(f"{sqlite3_dsn}&lock_timeout={lock_timeout}")) as app:
-        task = app.task(name="t")(lambda: "ran")
-        job, tries = task.using(delay=1000).enqueue(), []
-        store = app._core.store
+        app.task(name="t")(lambda: "ran")
+        writer, tries = app._core.store.database._db.writer, []
         worker = liteq.Worker(app, poll_interval=3600, heartbeat_interval=3600)
-        with worker, closing(connect(sqlite3_dsn)) as holder:
-            holder.execute("BEGIN IMMEDIATE")
-            with store.database._db.writer.mutex:
-                store.database._db.writer.connection.set_trace_callback(tries.append)
-            store.database.clock_offset = 1001
-            store.database.wake(Wakeup.WORK)
+        with worker, closing(connect(sqlite3_dsn)) as holder, opened(sqlite3_dsn) as producer:
+            producer.counts()
+            with writer.mutex:  # The worker cannot claim the job before the holder has the lock.
+                job = producer.ref("t").enqueue()
+                holder.execute("BEGIN IMMEDIATE")
+                writer.connection.set_trace_callback(tries.append)
             wait_for(lambda: tries.count("BEGIN IMMEDIATE") > 3)
             wait_for(lambda: lock_timeout > 1 or "stayed locked" in caplog.text)
             holder.execute("COMMIT")
