@@ -33,7 +33,7 @@ from liteq._util.waiting import AsyncWait, Wait
 
 T_co = TypeVar("T_co", covariant=True)
 
-_Retried = tuple[list[int], dict[int, int]]  # As `Jobs.retry` gives it.
+_Retried = tuple[list[int], dict[int, int]]  # As `calls.retry` gives it.
 
 
 class Job(Generic[T_co]):

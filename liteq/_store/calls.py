@@ -33,7 +33,7 @@ def cancel(job_id: int, keep: float) -> Command[tuple[bool, bool]]:
 def retry(
     job_id: int, renamed: Mapping[str, str]
 ) -> Command[tuple[tuple[list[int], dict[int, int]], bool]]:
-    """Gives what `Jobs.retry` does, and whether the job exists."""
+    """Gives the jobs that will run and who has a refused one's key, and whether the job exists."""
     return Command(
         lambda tx: (commands.retry(tx, [job_id], renamed), commands.exists(tx, job_id)), Wakeup.WORK
     )

@@ -97,21 +97,6 @@ class Jobs:
             self._database.wake(Wakeup.WORK | Wakeup.CONTROL)
         return changed
 
-    def cancel(self, ids: Sequence[int]) -> list[int]:
-        cancelled = self._database.write(commands.cancel, ids, self._keep)
-        self._database.wake(Wakeup.WORK | Wakeup.CONTROL)
-        return cancelled
-
-    def retry(self, ids: Sequence[int]) -> tuple[list[int], dict[int, int]]:
-        """Returns the jobs that will run, and for each refused one the holder of its key."""
-        retried = self._database.write(commands.retry, ids, self._renamed)
-        self._database.wake(Wakeup.WORK)
-        return retried
-
-    def purge(self, ids: Sequence[int]) -> list[int]:
-        """Delete those of these jobs that have finished and that no dependant needs."""
-        return self._database.write(prune.purge, ids)
-
     def pause_queue(self, queue: str, paused: bool) -> None:
         self._database.write(commands.pause_queue, queue, paused)
         self._database.wake(Wakeup.WORK)

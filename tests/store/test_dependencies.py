@@ -6,7 +6,7 @@ import pytest
 import liteq
 from liteq._store.sql import advance, links
 from tests.support.helpers import every_driver, postgres_only, together
-from tests.support.manual_worker import ManualWorker, ids, states
+from tests.support.manual_worker import ManualWorker, ids, purge, states
 
 DAY = 86400
 
@@ -168,8 +168,8 @@ def test_pruning_and_purging_spare_a_result_that_is_needed(app, add):
     worker.drain()
     assert waiting.result(0) == 11
     worker.prune()
-    assert worker.store.jobs.purge([parent.id]) == []  # The dead child may yet be retried.
-    assert worker.store.jobs.purge([dead.id]) == [dead.id]
+    assert purge(worker.store, [parent.id]) == []  # The dead child may yet be retried.
+    assert purge(worker.store, [dead.id]) == [dead.id]
     worker.move_clock(DAY)
     worker.prune()
     assert not exists(parent)

@@ -4,7 +4,7 @@ import pytest
 
 from liteq._admin.filters import read_filter
 from tests.support.helpers import every_driver
-from tests.support.manual_worker import BOOM, ids, new_job, text
+from tests.support.manual_worker import BOOM, ids, new_job, purge, retry, text
 from tests.support.sql import sql
 
 pytestmark = every_driver
@@ -34,7 +34,7 @@ def test_it_lasts_through_a_retry_a_death_and_a_revival(worker):
     [second] = worker.claim()
     worker.end(second, "dead", failure=BOOM)
     dead = worker.row(first.id)
-    worker.store.jobs.retry([first.id])
+    retry(worker.store, [first.id])
     [third] = worker.claim()
     assert {text(each.payload) for each in (first, second, dead, third)} == {long("x")}
 
@@ -65,5 +65,5 @@ def test_it_goes_when_its_job_does(worker, dsn):
     worker.pass_time(501)
     worker.store.jobs.prune()
     assert set_aside(dsn) == [dead.id, waiting]
-    worker.store.jobs.purge([dead.id])
+    purge(worker.store, [dead.id])
     assert (set_aside(dsn), worker.counts()) == ([waiting], {"waiting": 1})

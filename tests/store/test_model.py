@@ -19,7 +19,7 @@ from hypothesis.stateful import (
 from liteq._model.job import FINISHED
 from liteq._model.reports import JobFilter
 from tests.support.helpers import every_driver
-from tests.support.manual_worker import BOOM, ids, new_job, outcome
+from tests.support.manual_worker import BOOM, cancel, ids, new_job, outcome, retry
 from tests.support.sql import sql
 
 # The clock moves in days. Every wait is half a day, so a test's real seconds decide nothing.
@@ -141,7 +141,7 @@ class Machine(RuleBasedStateMachine):
     @rule(n=picks)
     def cancel(self, n):
         job_id, job = self.pick(n)
-        assert self.store.jobs.cancel([job_id]) == [job_id] * (job.state not in FINISHED)
+        assert cancel(self.store, [job_id]) == [job_id] * (job.state not in FINISHED)
         if job.state == "running":
             job.cancelling = True
         elif job.state not in FINISHED:
@@ -153,7 +153,7 @@ class Machine(RuleBasedStateMachine):
         job_id, job = self.pick(n)
         holder = self.key_holder() if job.keyed and job.state in ("dead", "cancelled") else None
         runs = job.state in ("dead", "cancelled", "waiting") and not holder
-        assert self.store.jobs.retry([job_id]) == (
+        assert retry(self.store, [job_id]) == (
             [job_id] * runs,
             {job_id: holder} if holder else {},
         )

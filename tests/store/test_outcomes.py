@@ -5,7 +5,7 @@ import pytest
 from liteq._model.job import ProgressUpdate, Route
 from liteq._model.stored import Failure, Rule, read_extras, read_failures
 from tests.support.helpers import every_driver
-from tests.support.manual_worker import BOOM, ids, outcome, text
+from tests.support.manual_worker import BOOM, cancel, ids, outcome, retry, text
 from tests.support.sql import sql
 
 pytestmark = every_driver
@@ -75,7 +75,7 @@ def test_a_dead_job_moves_to_its_own_table_whole(worker, dsn):
     worker.pass_time(10**7)
     worker.store.jobs.prune()
     assert (worker.claim(), worker.counts()) == ([], {"dead": 1})
-    assert worker.store.jobs.retry([claim.id]) == ([claim.id], {})
+    assert retry(worker.store, [claim.id]) == ([claim.id], {})
     [revived] = worker.claim()
     assert (revived.id, revived.attempt, revived.failures) == (claim.id, 3, 0)
     assert worker.end(claim).refused == [claim.id]
@@ -100,7 +100,7 @@ def test_a_cancelled_verdict_keeps_its_reason(worker):
 
 def test_a_cancel_request_outweighs_any_verdict(worker):
     claims = [worker.start() for _ in VERDICTS]
-    assert worker.store.jobs.cancel(ids(claims)) == ids(claims)
+    assert cancel(worker.store, ids(claims)) == ids(claims)
     assert worker.store.workers.check_peers("w").held == {(c.id, c.token): True for c in claims}
     for claim, verdict in zip(claims, VERDICTS, strict=True):
         assert worker.end(claim, verdict).refused == []

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from liteq._model.job import ProgressUpdate
 from liteq._model.stored import Wakeup, read_failures
 from liteq._model.worker import Counter
+from liteq._store import calls
 from tests.support.helpers import every_driver, wait_for
 from tests.support.listening import hear, listening
 from tests.support.manual_worker import BOOM
@@ -101,9 +102,9 @@ def test_each_change_sends_its_wakeup(worker):
             (lambda: worker.add_many(2), Wakeup.WORK),
             (lambda: worker.add(delay=100.0), Wakeup.WORK),
             (lambda: worker.pass_time(101), Wakeup.WORK),
-            (lambda: store.jobs.retry([dead.id]), Wakeup.WORK),
+            (lambda: store.database.run(calls.retry(dead.id, {})), Wakeup.WORK),
             (lambda: store.jobs.pause_queue("q", False), Wakeup.WORK),
-            (lambda: store.jobs.cancel([dead.id]), Wakeup.CONTROL),
+            (lambda: store.database.run(calls.cancel(dead.id, 60.0)), Wakeup.CONTROL),
             (lambda: worker.peer("new"), Wakeup.CONTROL),
             (lambda: store.workers.retire("new"), Wakeup.CONTROL),
             (lambda: store.schedules.pause("s", True), Wakeup.SCHEDULES),

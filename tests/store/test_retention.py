@@ -4,7 +4,7 @@ import liteq
 from liteq._model.job import STATES
 from liteq._model.reports import JobFilter
 from tests.support.helpers import every_driver
-from tests.support.manual_worker import BOOM, ManualWorker, outcome
+from tests.support.manual_worker import BOOM, ManualWorker, cancel, outcome, purge
 from tests.support.sql import sql
 
 pytestmark = every_driver
@@ -15,7 +15,7 @@ def test_counts_and_listings_agree_on_every_state(worker):
     worker.end(done := worker.start())
     worker.end(dead := worker.start(), "dead", failure=BOOM)
     running, cancelled = worker.start(), worker.add()
-    worker.store.jobs.cancel([cancelled])
+    cancel(worker.store, [cancelled])
     ready, due, waiting = worker.add(), worker.add(delay=100.0), worker.add(delay=5000.0)
     worker.store.database.clock_offset += 101  # No worker has promoted the job that is due.
     expected = {
@@ -70,7 +70,7 @@ def test_dead_jobs_are_pruned_only_with_keep_dead(worker, dsn):
 def test_purge_spares_unfinished_jobs(worker):
     worker.end(done := worker.start())
     worker.end(dead := worker.start(), "dead", failure=BOOM)
-    purged = worker.store.jobs.purge([done.id, dead.id, worker.start().id, worker.add(), 999])
+    purged = purge(worker.store, [done.id, dead.id, worker.start().id, worker.add(), 999])
     assert sorted(purged) == [done.id, dead.id]
     assert worker.counts() == {"running": 1, "ready": 1}
 
@@ -81,7 +81,7 @@ def test_an_id_is_never_used_again(worker):
     worker.end(pruned := worker.start(), keep=1.0)
     worker.pass_time(2)
     worker.store.jobs.prune()
-    worker.store.jobs.purge([dead.id])
+    purge(worker.store, [dead.id])
     assert worker.counts() == {}
     worker.store.close()
     made = [forgotten.id, dead.id, pruned.id, *worker.add_many(2), worker.add(delay=1.0)]

@@ -4,7 +4,7 @@ import pytest
 
 import liteq
 from tests.support.helpers import every_driver, together
-from tests.support.manual_worker import ManualWorker, ids, states
+from tests.support.manual_worker import ManualWorker, ids, retry, states
 
 pytestmark = every_driver
 
@@ -101,7 +101,7 @@ def test_a_retry_is_refused_while_another_job_has_the_key(app, sync):
     assert states(dead) == ["dead"]
     holder.cancel()
     # Of two that are retried together, the newer one runs.
-    assert worker.store.jobs.retry([dead.id, holder.id]) == ([holder.id], {dead.id: holder.id})
+    assert retry(worker.store, [dead.id, holder.id]) == ([holder.id], {dead.id: holder.id})
     holder.cancel()
     assert dead.retry()
     assert sync.enqueue(1, fail=True) == dead
@@ -111,8 +111,8 @@ def test_racing_enqueues_and_retries_leave_one_job(app, sync):
     for account in range(10):
         old = sync.enqueue(account)
         old.cancel()
-        retry = partial(app._core.store.jobs.retry, [old.id])
-        (revived, _), *jobs = together(retry, *[partial(sync.enqueue, account)] * 3)
+        revive = partial(retry, app._core.store, [old.id])
+        (revived, _), *jobs = together(revive, *[partial(sync.enqueue, account)] * 3)
         assert len({*ids(jobs), *revived}) == 1
         assert len(revived) + sum(not job.duplicate for job in jobs) == 1
     assert app.counts()["ready"] == 10

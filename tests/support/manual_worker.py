@@ -8,6 +8,7 @@ from liteq._model.reports import JobFilter
 from liteq._model.stored import Declaration, Failure, NewJob
 from liteq._model.worker import WorkerRecord
 from liteq._store.lanes import ClaimRequest
+from liteq._store.sql import commands
 from liteq._worker import intake
 from liteq._worker.calling import run_job
 from liteq._worker.gate_review import GateReview
@@ -136,6 +137,19 @@ class ManualWorker:
 
     def counts(self):
         return {state: count for state, count in self.store.reports.counts().items() if count}
+
+
+def cancel(store, job_ids):
+    return store.jobs.change("cancel", JobFilter(ids=tuple(job_ids)))
+
+
+def purge(store, job_ids):
+    return store.jobs.change("purge", JobFilter(ids=tuple(job_ids)))
+
+
+def retry(store, job_ids):
+    """The jobs that will run, and for each refused one the holder of its key."""
+    return store.database.write(commands.retry, job_ids, store.renamed)
 
 
 def new_job(task="t", queue="q", priority=0, payload="[]", **fields):

@@ -12,6 +12,7 @@ import liteq
 from liteq import current_job
 from liteq.testing import Sandbox
 from tests.support.helpers import sqlite_only
+from tests.support.manual_worker import purge
 from tests.support.workers import burst, quiet_worker
 
 
@@ -141,6 +142,6 @@ def test_a_watched_job_that_is_purged_is_not_taken_for_done(app, echo):
     job = echo.enqueue()
     next(watching := job.watch(30))
     job.cancel()
-    app._core.store.jobs.purge([job.id])
+    purge(app._core.store, [job.id])
     with pytest.raises(liteq.JobNotFound):
         next(watching)

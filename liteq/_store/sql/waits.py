@@ -106,8 +106,6 @@ def park(tx: Tx, waiting: Sequence[tuple[Record, WaitKey]]) -> None:
             record.failure = Failure("Abort", ROLLED_BACK(key))
             record.finish("dead", None)
             continue
-        if record.alone:  # It has run alone without harm, and need not at each resumption.
-            record.crashes = 0
         [(until, is_over)] = found
         if is_over or until is not None:
             record.requeue(tx.now, None if is_over else until)
