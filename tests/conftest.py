@@ -14,6 +14,7 @@ import liteq
 from tests.support import postgres
 from tests.support.manual_worker import ManualWorker
 from tests.support.project import Project
+from tests.support.sql import sql
 
 POSTGRES_DSN = "LITEQ_TEST_POSTGRES_DSN"
 
@@ -143,6 +144,15 @@ def echo(app):
         return value
 
     return echo
+
+
+@pytest.fixture
+def orders(app, dsn):
+    app.counts()
+    sql(dsn, "CREATE TABLE orders (id INTEGER)")
+    yield lambda: [order for (order,) in sql(dsn, "SELECT id FROM orders ORDER BY id")]
+    sql(dsn, "DROP TABLE orders")
+    sql(dsn, "DROP TABLE IF EXISTS liteq_sandbox_steps")
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """Which of a held job's limits are in its way, and which jobs have their places."""
 
 from liteq._admin.remedies import Reason, Remedies, reason
-from liteq._admin.words import counted, span
+from liteq._admin.words import counted, some_of, span
 from liteq._model.gates import parted, scope_and_key
 from liteq._model.reports import GateUse, JobRow, Obstacles
 from liteq._model.stored import Rule
@@ -56,8 +56,6 @@ def _limit(remedies: Remedies, key: str, rule: Rule, use: GateUse, now: float) -
     if not _is_full(rule, use):
         return reason("limit", text, remedies.start_worker(), advice=advice)
     holders = [*use.running, *use.ready]
-    named = ", ".join(f"job {holder}" for holder in holders[:_HOLDERS_NAMED])
-    if (more := len(holders) - _HOLDERS_NAMED) > 0:
-        named += f" and {more:,} more"
+    named = some_of([f"job {holder}" for holder in holders[:_HOLDERS_NAMED]], len(holders))
     text += f" {'Its place is' if len(holders) == 1 else 'The places are'} taken by {named}."
     return reason("limit", text, *map(remedies.show, holders[:_HOLDERS_NAMED]), advice=advice)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from liteq._admin import reach
 from liteq._admin.status import WorkerInfo
-from liteq._admin.words import counted
+from liteq._admin.words import counted, some_of
 from liteq._client.core import Core
 from liteq._store.diagnostics import Check
 
@@ -29,5 +29,4 @@ def old_workers(core: Core, workers: list[WorkerInfo]) -> Iterator[Check]:
 
 
 def _some(names: list[str]) -> str:
-    more = len(names) - _NAMED
-    return ", ".join(names[:_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+    return some_of(names[:_NAMED], len(names))

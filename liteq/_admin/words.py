@@ -1,7 +1,7 @@
 """Numbers, times and jobs as people read them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from liteq._client.info import JobInfo
@@ -79,6 +79,12 @@ def state(job: JobInfo) -> str:
 
 def counted(count: int, noun: str = "job", plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or f'{noun}s'}"
+
+
+def some_of(named: Sequence[str], total: int) -> str:
+    """Such as "a, b and 5 more"."""
+    more = total - len(named)
+    return ", ".join(named) + (f" and {more:,} more" if more > 0 else "")
 
 
 def progress(done: float, total: float | None, message: str | None = None) -> str:

@@ -7,7 +7,7 @@ import click
 
 from liteq._admin import bulk
 from liteq._admin.remedies import Remedies
-from liteq._admin.words import counted
+from liteq._admin.words import counted, some_of
 from liteq._cli.common import print_json, say, with_store
 from liteq._cli.filters import with_filter
 from liteq._client.app import App
@@ -119,9 +119,8 @@ def _report(action: bulk.Action, changes: bulk.Changes, as_json: bool) -> None:
 def _report_skipped(app: App, skipped: list[int], why: str) -> None:
     named = skipped[:_IDS_NAMED]
     states = {job.id: job.state for job in app.admin.jobs(ids=named)}
-    listed = ", ".join(f"{job} ({states.get(job, 'no such job')})" for job in named)
-    more = f" and {len(skipped) - len(named):,} more" if skipped != named else ""
-    say(f"Skipped {listed}{more}: {why}.", err=True)
+    listed = [f"{job} ({states.get(job, 'no such job')})" for job in named]
+    say(f"Skipped {some_of(listed, len(skipped))}: {why}.", err=True)
 
 
 def _queue_or_schedule(command: Callable[..., None]) -> click.Command:

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from liteq._model.schedule import STORED, ScheduleRow
+from liteq._model.schedule import STORED, ScheduleRow, ScheduleWrite
 from liteq._model.stored import NO_EXTRAS, NewJob
 from liteq._schedules.cron import Cron
 from liteq._util.checks import seconds
@@ -72,6 +72,14 @@ class Schedule:
 
     def job_for(self, tick: float) -> NewJob:
         return replace(self.job, run_at=tick, simple=False)
+
+    def firing(self, row: ScheduleRow, ticks: list[float], next_at: float) -> ScheduleWrite:
+        """The write that enqueues these ticks, and moves the row on."""
+        return ScheduleWrite(
+            replace(row, next_at=next_at, last_at=ticks[-1] if ticks else row.last_at),
+            [self.job_for(tick) for tick in ticks],
+            exclusive=self.overlap == "skip",
+        )
 
     def first_after(self, now: float) -> float:
         if isinstance(self.timing, Cron):

@@ -37,6 +37,16 @@ def is_postgres(connection: object) -> bool:
     return is_a(connection, "psycopg", "Connection", "AsyncConnection") or is_asyncpg(connection)
 
 
+def is_django(connection: object) -> bool:
+    return is_a(connection, "django", "ConnectionProxy", "BaseDatabaseWrapper")
+
+
+def without_scope(connection: Any) -> Any:
+    """The session that a SQLAlchemy scoped session stands for here. Anything else is itself."""
+    is_scoped = is_a(connection, "sqlalchemy", "scoped_session", "async_scoped_session")
+    return connection() if is_scoped else connection
+
+
 def untraced(connection: Any) -> Any:
     """The connection inside the proxies of Datadog, New Relic or OpenTelemetry.
 
@@ -77,7 +87,7 @@ def unwrap(connection: Any) -> Any:
             if not connection.in_transaction():
                 connection.begin()
             connection = connection.connection.driver_connection
-    if is_a(connection, "django", "ConnectionProxy", "BaseDatabaseWrapper"):
+    if is_django(connection):
         connection.validate_no_broken_transaction()
         connection.ensure_connection()
         connection = connection.connection
@@ -120,9 +130,8 @@ async def _driver_in_transaction(connection: Any) -> Any:
 
 def require_transaction(connection: Any) -> None:
     """Refuse a connection whose owner has not begun a transaction, before we would begin one."""
-    if is_a(connection, "sqlalchemy", "scoped_session", "async_scoped_session"):
-        connection = connection()
-    if is_a(connection, "django", "ConnectionProxy", "BaseDatabaseWrapper"):
+    connection = without_scope(connection)
+    if is_django(connection):
         began = connection.in_atomic_block or not connection.get_autocommit()
     elif is_a(connection, "psycopg", "Connection", "AsyncConnection"):
         began = connection.info.transaction_status.name != "IDLE"
@@ -138,9 +147,8 @@ def require_transaction(connection: Any) -> None:
 @contextmanager
 def atomic(connection: Any) -> Iterator[Callable[[], None]]:
     """Keep an ORM in step with a savepoint. It yields an undo, which an error also triggers."""
-    if is_a(connection, "sqlalchemy", "scoped_session", "async_scoped_session"):
-        connection = connection()
-    if is_a(connection, "django", "ConnectionProxy", "BaseDatabaseWrapper"):
+    connection = without_scope(connection)
+    if is_django(connection):
         # Only a block of Django's own clears `needs_rollback` and drops `on_commit` callbacks.
         with sys.modules["django.db.transaction"].atomic(connection.alias):
             yield lambda: connection.set_rollback(True)

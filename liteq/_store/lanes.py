@@ -9,7 +9,7 @@ import heapq
 import math
 from collections.abc import Callable, Container, Mapping, Sequence
 from time import monotonic
-from typing import Protocol
+from typing import Any, Protocol
 
 from msgspec import Struct, field
 
@@ -41,6 +41,14 @@ class Reader(Protocol):
 
     def read_items(self, parts: Parts) -> list[list[Item]]:
         """The same, for the lanes of batched tasks."""
+
+
+def entries_of(parts: Parts, fronts: list[list[Any]]) -> list[list[Entry]]:
+    """From a database's rows for each part, which lack the lane."""
+    return [
+        [(rank, place, job_id, head[3], may_wait) for rank, place, job_id, may_wait in front]
+        for (head, _, _), front in zip(parts, fronts, strict=True)
+    ]
 
 
 class Lanes:

@@ -50,7 +50,10 @@ class Reports:
 
     def task_names(self, where: JobFilter) -> list[str]:
         """The tasks that the filter's name stands for. One without its module may fit several."""
-        return _task_names(self._database, where, self._renamed)
+        if where.task is None:
+            return []
+        renamed = self._database.read(aliases.renamed, self._renamed)
+        return _task_names(self._database, where.task, where, renamed)
 
     def counts(self) -> dict[State, int]:
         return self._database.scan(queries.counts)
@@ -129,18 +132,17 @@ def with_aliases(database: Database, where: JobFilter, declared: Mapping[str, st
     if where.task is None:
         return where
     renamed = database.read(aliases.renamed, declared)
-    first, *others = names = _task_names(database, where, declared)
+    first, *others = names = _task_names(database, where.task, where, renamed)
     former = [alias for name in names for alias in aliases.former_names(renamed, name)]
     return replace(where, task=first, aliases=(*others, *former))
 
 
-def _task_names(database: Database, where: JobFilter, declared: Mapping[str, str]) -> list[str]:
-    if where.task is None:
-        return []
-    renamed = database.read(aliases.renamed, declared)
-    if where.task in (*renamed, *renamed.values()):
-        return [where.task]
-    found = database.browse(search.task_names, where.task, where)
+def _task_names(
+    database: Database, task: str, where: JobFilter, renamed: Mapping[str, str]
+) -> list[str]:
+    if task in (*renamed, *renamed.values()):
+        return [task]
+    found = database.browse(search.task_names, task, where)
     return sorted({renamed.get(name, name) for name in found})
 
 

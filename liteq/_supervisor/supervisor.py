@@ -16,6 +16,7 @@ from liteq._errors import ConfigError, LiteqError
 from liteq._supervisor import child
 from liteq._supervisor.child import Load, Report
 from liteq._supervisor.reload import Watcher
+from liteq._util.text import how_it_ended
 from liteq._worker import app_connections
 
 log = logging.getLogger("liteq.supervisor")
@@ -175,7 +176,7 @@ class Supervisor:
         process.pipe.close()
         place.process = None
         stage = process.report.stage
-        account = process.report.error or f"Worker process {process.pid} {_how(code)}."
+        account = process.report.error or f"Worker process {process.pid} {how_it_ended(code)}."
         if process.dismissed:
             if self._stopping and code not in (0, -signal.SIGINT, -signal.SIGTERM, -signal.SIGHUP):
                 self._error = self._error or account
@@ -217,12 +218,6 @@ class Supervisor:
 def require_fork() -> None:
     if not hasattr(os, "fork"):
         raise ConfigError("--processes and --reload need fork(). Start each worker separately.")
-
-
-def _how(code: int) -> str:
-    if code >= 0:
-        return f"exited with status {code}"
-    return f"was killed by signal {-code} ({signal.strsignal(-code)})"
 
 
 class _Signals:

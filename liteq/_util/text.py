@@ -2,6 +2,7 @@
 
 import logging
 import re
+import signal
 from contextlib import suppress
 
 # Tag characters are invisible, and so can hide a message. Their one honest use is in a flag.
@@ -52,3 +53,10 @@ def escape_traceback(record: logging.LogRecord) -> bool:
 def shorten(text: str, limit: int) -> str:
     """Keep both ends, since a traceback's cause is at one and its error at the other."""
     return text if len(text) <= limit else f"{text[: limit // 2]} […] {text[-(limit // 2) :]}"
+
+
+def how_it_ended(code: int) -> str:
+    """Continues a sentence about a process, given its exit code as `subprocess` has it."""
+    if code >= 0:
+        return f"exited with status {code}"
+    return f"was killed by signal {-code} ({signal.strsignal(-code)})"

@@ -273,7 +273,7 @@ class Dispatcher:
     def reconcile(self, held: dict[Key, bool]) -> None:
         """Make the jobs that run here agree with the claims that the store says are ours."""
         self._collect()
-        ended = {(outcome.id, outcome.token) for outcome in self._unsaved}
+        ended = self._ended_keys()
         for key, cancelling in held.items():
             if key not in self.running and key not in ended:
                 # The answer to the claim was lost, or else a failover has lost the outcome.
@@ -301,7 +301,7 @@ class Dispatcher:
         self._hand_back()
         self._collect()
         self._unsaved += self.key_waits.hand_back()
-        left = self.running.keys() - {(outcome.id, outcome.token) for outcome in self._unsaved}
+        left = self.running.keys() - self._ended_keys()
         for key in left:
             self._executors.interrupt(self.running[key], "lost")
         never_started = self._quarantine.waiting
@@ -320,8 +320,11 @@ class Dispatcher:
 
     def _active(self) -> list[Attempt]:
         self._collect()
-        ended = {(outcome.id, outcome.token) for outcome in self._unsaved}
+        ended = self._ended_keys()
         return [attempt for key, attempt in self.running.items() if key not in ended]
+
+    def _ended_keys(self) -> set[Key]:
+        return {(outcome.id, outcome.token) for outcome in self._unsaved}
 
     def _collect(self) -> None:
         finished = self._finished

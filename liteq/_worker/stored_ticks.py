@@ -91,12 +91,7 @@ class StoredTicks:
             next_at = schedule.after_step_back(row.next_at, row.last_at, now)
         else:
             next_at = min(row.next_at, schedule.first_after(now))
-        return ScheduleWrite(
-            replace(row, next_at=next_at, last_at=ticks[-1] if ticks else row.last_at),
-            [schedule.job_for(tick) for tick in ticks],
-            exclusive=schedule.overlap == "skip",
-            lateness=schedule.lateness(next_at),
-        )
+        return replace(schedule.firing(row, ticks, next_at), lateness=schedule.lateness(next_at))
 
     def _note_skip(self, write: ScheduleWrite, result: ScheduleResult) -> None:
         job, row = write.jobs[0], result.row

@@ -94,12 +94,7 @@ class Entry:
         schedule, row = self.schedule, self.row
         assert row.next_at is not None
         ticks, next_at = schedule.due(self._planned(now), now.wall - schedule.lateness(row.next_at))
-        return ScheduleWrite(
-            replace(row, next_at=next_at, last_at=ticks[-1] if ticks else row.last_at),
-            [schedule.job_for(tick) for tick in ticks],
-            exclusive=schedule.overlap == "skip",
-            take=take and bool(ticks),
-        )
+        return replace(schedule.firing(row, ticks, next_at), take=take and bool(ticks))
 
     def _planned(self, now: Moment) -> float:
         """The next time, moved by any step that the wall clock has made under an interval."""

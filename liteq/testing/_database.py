@@ -100,7 +100,7 @@ class SandboxDatabase(SqliteDatabase):
         return result, self.uncommitted.newly_committed
 
     def _marks_on(self, connection: object, owner: object) -> tuple[Borrowed, Marks]:
-        if not callers.is_a(owner, "django", "ConnectionProxy", "BaseDatabaseWrapper"):
+        if not callers.is_django(owner):
             _leniency.check_driver(self._core.config, connection)
         if not callers.is_postgres(connection):
             sqlite = _AnySqlite(connection, self, self._now)

@@ -95,15 +95,14 @@ def _fates(changes: list[Change]) -> list[tuple[Change, Fate]]:
 
 def end_of_transaction(owner: Any) -> Callable[[], bool]:
     """Tells when the transaction that an ORM has open now is over. For a driver, the mark does."""
-    if callers.is_a(owner, "django", "ConnectionProxy", "BaseDatabaseWrapper"):
+    if callers.is_django(owner):
         blocks = owner.atomic_blocks
         outermost = next((block for block in blocks if not block._from_testcase), None)
         if outermost is None:
             in_test_case = bool(blocks)
             return lambda: in_test_case
         return lambda: outermost not in blocks
-    if callers.is_a(owner, "sqlalchemy", "scoped_session", "async_scoped_session"):
-        owner = owner()
+    owner = callers.without_scope(owner)
     if callers.is_a(owner, "sqlalchemy", "AsyncSession"):
         owner = owner.sync_session
     if callers.is_a(owner, "sqlalchemy", "AsyncConnection"):

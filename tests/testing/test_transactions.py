@@ -26,14 +26,6 @@ every_kind = pytest.mark.parametrize(("dsn", "kind"), KINDS, indirect=["dsn"])
 
 
 @pytest.fixture
-def orders(app, dsn):
-    app.counts()
-    sql(dsn, "CREATE TABLE orders (id INTEGER)")
-    yield lambda: [order for (order,) in sql(dsn, "SELECT id FROM orders ORDER BY id")]
-    sql(dsn, "DROP TABLE orders")
-
-
-@pytest.fixture
 def ran():
     return []
 

@@ -8,7 +8,7 @@ import msgspec
 from liteq._model.job import Claim, ClaimFilter, ClaimResult, Outcome
 from liteq._model.stored import NewJob, Wakeup
 from liteq._store.batched_lanes import Item
-from liteq._store.lanes import ClaimRequest, Entry, Head, Lane, Parts
+from liteq._store.lanes import ClaimRequest, Entry, Head, Lane, Parts, entries_of
 from liteq._store.postgres.dialect import CLOCK, PostgresTx
 from liteq._store.sql import advance, claims, nudges, payloads
 from liteq._util.checks import MAX_INT
@@ -157,10 +157,7 @@ class LaneReader:
         return [(row[0], row[1], row[2], row[3:]) for row in rows]
 
     def read(self, parts: Parts) -> list[list[Entry]]:
-        return [
-            [(rank, place, job_id, head[3], may_wait) for rank, place, job_id, may_wait in front]
-            for (head, _, _), front in zip(parts, self._fronts(FRONT, parts), strict=True)
-        ]
+        return entries_of(parts, self._fronts(FRONT, parts))
 
     def read_items(self, parts: Parts) -> list[list[Item]]:
         return self._fronts(ITEMS, parts)

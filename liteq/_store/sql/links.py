@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from itertools import groupby
 
 from liteq._model.stored import read_extras
-from liteq._store.sql import locks, nudges, records
+from liteq._store.sql import locks, nudges, queries, records
 from liteq._store.sql.tx import Row, Tx, column
 
 _LINKS_PER_PASS = 1000
@@ -46,8 +46,7 @@ def resolve(tx: Tx, jobs: Mapping[int, int], keep: float) -> bool:
     if afresh:
         ended += (more := tx.run(_FROM_ENDED_PARENTS, afresh, _LINKS_PER_PASS))
         if len(more) == _LINKS_PER_PASS:
-            live = "SELECT id FROM liteq_jobs WHERE id IN (?*) AND finished_at IS NULL"
-            nudges.jobs(tx, set(afresh).difference(column(tx.run(live, afresh))))
+            nudges.jobs(tx, set(afresh) - queries.unfinished(tx, afresh))
     # A caller's open transaction may be cancelling a child. It is tried again shortly.
     locked = locks.held_elsewhere(tx, sorted(set(column(ended))))
     nudges.jobs(tx, locked, at=tx.now + _LOCKED_WAIT)

@@ -6,7 +6,7 @@ from msgspec.structs import astuple, replace
 
 from liteq._model.schedule import ScheduleResult, ScheduleRow, ScheduleWrite
 from liteq._model.stored import NO_EXTRAS, NewJob
-from liteq._store.sql import claims
+from liteq._store.sql import claims, queries
 from liteq._store.sql.insert import insert
 from liteq._store.sql.tx import Tx, column
 
@@ -128,7 +128,7 @@ def _next_revision(tx: Tx) -> int:
 
 def fire(tx: Tx, row: ScheduleRow, change: ScheduleWrite, worker_id: str) -> ScheduleResult:
     result = ScheduleResult(row, True)
-    if change.jobs and change.exclusive and _unfinished(tx, row.last_job):
+    if change.jobs and change.exclusive and row.last_job and queries.unfinished(tx, [row.last_job]):
         result.skipped = len(change.jobs)
         row.skipped += result.skipped
         return result
@@ -140,11 +140,6 @@ def fire(tx: Tx, row: ScheduleRow, change: ScheduleWrite, worker_id: str) -> Sch
         if position == 0 and change.take and not inserted.duplicates:
             result.claim = claims.take(tx, row.last_job, worker_id)
     return result
-
-
-def _unfinished(tx: Tx, job_id: int | None) -> bool:
-    query = "SELECT 1 FROM liteq_jobs WHERE id = ? AND finished_at IS NULL"
-    return job_id is not None and bool(tx.run(query, job_id))
 
 
 def _chain(job: NewJob, earlier: int | None) -> NewJob:

@@ -9,7 +9,7 @@ import msgspec
 from liteq._model.job import Claim, ClaimFilter, ClaimResult, Outcome
 from liteq._model.stored import NewJob
 from liteq._store.batched_lanes import Item
-from liteq._store.lanes import ClaimRequest, Entry, Head, Parts
+from liteq._store.lanes import ClaimRequest, Entry, Head, Parts, entries_of
 from liteq._store.sql import advance, claims, finish, nudges, payloads
 from liteq._store.sql.rows import in_row
 from liteq._store.sqlite.drivers import Connection, Driver, SqliteTx, translate
@@ -108,10 +108,7 @@ class LaneReader:
         return heads
 
     def read(self, parts: Parts) -> list[list[Entry]]:
-        return [
-            [(rank, place, job_id, head[3], may_wait) for rank, place, job_id, may_wait in front]
-            for (head, _, _), front in zip(parts, self._fronts(FRONT, parts), strict=True)
-        ]
+        return entries_of(parts, self._fronts(FRONT, parts))
 
     def read_items(self, parts: Parts) -> list[list[Item]]:
         return self._fronts(ITEMS, parts)

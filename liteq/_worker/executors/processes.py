@@ -14,6 +14,7 @@ from time import monotonic
 from liteq._client.core import Core
 from liteq._errors import ConfigError, StoreError
 from liteq._model.job import Outcome
+from liteq._util.text import how_it_ended
 from liteq._worker.attempt import Attempt, CannotStart
 from liteq._worker.child_limits import ChildLimits
 from liteq._worker.executors.child import ChildSetup, Reply, main, setup_for
@@ -100,9 +101,7 @@ class Child:
                 self._read()
         self._pipe.close()
         self._lifeline.close()
-        if code >= 0:
-            return f"exited with status {code}"
-        return f"was killed by signal {-code} ({signal.strsignal(-code)})"
+        return how_it_ended(code)
 
 
 class Children:

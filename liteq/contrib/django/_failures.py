@@ -6,13 +6,11 @@ Django's log, its mail to ADMINS and error trackers all take it from `sys.exc_in
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import cast
 
 from liteq._client.current_job import CurrentJob
 from liteq._client.info import JobInfo
 from liteq._errors import Abort, JobFailed, Snooze
 from liteq._model.failure import failure_of
-from liteq._worker.attempt import Attempt
 
 # An exception holds its frames' variables, and the job of one may not die after all.
 _MOST_KEPT = 100
@@ -31,8 +29,8 @@ class LastErrors:
         except Snooze:
             raise
         except Exception as error:
-            attempt = cast(Attempt, job._attempt)
-            last = attempt.claim.failures >= attempt.retries or isinstance(error, Abort)
+            attempt = job._attempt
+            last = job.last_attempt or isinstance(error, Abort)
             if last and not (attempt.interruption or attempt.definition.in_child_process):
                 self._kept.append((job.id, error))
             raise
