@@ -316,6 +316,26 @@ def test_a_job_that_cancels_its_asyncio_task_harms_no_other(app):
     asyncio.run(main())
 
 
+def test_a_blocked_loop_stops_no_sync_schedule(app):
+    blocked, release, ticks = threading.Event(), threading.Event(), []
+
+    @app.task
+    async def block():
+        blocked.set()
+        release.wait()
+
+    @app.every(0.02)
+    def tick():
+        ticks.append(blocked.is_set())
+
+    block.enqueue()
+    with liteq.Worker(app):
+        try:
+            wait_for(lambda: ticks.count(True) >= 5)
+        finally:
+            release.set()
+
+
 def test_a_blocked_loop_does_not_look_like_death(app):
     go = threading.Event()
 
