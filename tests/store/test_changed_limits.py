@@ -199,6 +199,15 @@ def test_a_changed_key_is_followed_by_a_worker_that_starts_after_the_first(deplo
     assert sizes(worker.drain()) == [2]
 
 
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_restart_works_out_no_key_again(app, count):
+    limits = [Limit(running=1, key=lambda n: n), Limit(running=2, key=lambda n: n % 2)]
+    task = app.task(name="work", limit=limits[:count])(work)
+    started(app)
+    fill(app, task, 3)
+    assert started(app).router.last_old_key == {"work": 0}
+
+
 @every_move
 def test_a_job_keeps_its_key_under_a_new_name_if_the_key_function_now_raises(deploy, moved):
     accounts = {0: "a", 1: "a", 2: "b", 3: "a"}

@@ -22,7 +22,7 @@ def note(tx: Tx, checksums: Mapping[str, str | None], again: bool) -> dict[str, 
     last_old = {}
     for task, checksum in sorted(checksums.items()):  # In one order, for two workers' row locks.
         name = _PREFIX + task
-        known, _, last = stored.get(name, "").partition(" ")
+        known, _, last = stored.get(name, "").rpartition(" ")  # Several keys, several checksums.
         last_old[task] = int(last) if last.isdecimal() else 0
         if (known and known != checksum) or (again and last_old[task]):
             last_old[task] = newest
