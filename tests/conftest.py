@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 import tempfile
+import threading
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import psycopg
 import pytest
 
 import liteq
+from liteq._worker.main_loop import MainLoop
 from tests.support import postgres
 from tests.support.manual_worker import ManualWorker
 from tests.support.project import Project
@@ -91,8 +93,21 @@ def postgres_dsn(_reused_postgres):
         tables = "SELECT tablename FROM pg_tables WHERE tablename ~ '^liteq_(?!meta)'"
         for (table,) in connection.execute(tables).fetchall():
             connection.execute(f"DELETE FROM {table}")
-        connection.execute("ALTER TABLE liteq_jobs ALTER id RESTART")
+        connection.execute(
+            "DELETE FROM liteq_meta WHERE name NOT IN ('version', 'oldest_code', 'store_id')"
+        )
+        connection.execute("SELECT setval(seqrelid, 1, false) FROM pg_sequence")
     return _reused_postgres
+
+
+@pytest.fixture(autouse=True)
+def _no_worker_is_left():
+    """One that outlived its test would write to a later test's log, or to its database."""
+    yield
+    for thread in threading.enumerate():
+        if isinstance(thread, MainLoop):
+            thread.join(30)
+            assert not thread.is_alive(), "This test or an earlier one has left a worker running."
 
 
 @pytest.fixture

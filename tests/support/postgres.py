@@ -221,10 +221,13 @@ class PgBouncer(_Daemon):
 class Proxy:
     """A TCP proxy in front of the server at `dsn`, which can play a bad network."""
 
-    def __init__(self, dsn: str):
+    def __init__(self, dsn: str, port: int = 0):
+        """It holds its port from now on, and refuses connections until it is entered."""
         target = urlsplit(dsn)
         self._target = (target.hostname, target.port or 5432)
-        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._listener = socket.socket()
+        self._listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._listener.bind(("127.0.0.1", port))
         self.port = self._listener.getsockname()[1]
         self.dsn = _through(dsn, self.port)
         self._flowing = threading.Event()
@@ -237,6 +240,7 @@ class Proxy:
         self._acceptor = threading.Thread(target=self._accept, daemon=True)
 
     def __enter__(self):
+        self._listener.listen()
         self._acceptor.start()
         return self
 

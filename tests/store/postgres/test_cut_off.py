@@ -92,8 +92,12 @@ def test_a_job_behind_a_black_hole_ends_before_a_peer_starts_it(
 def test_so_does_one_whose_proxy_has_gone(postgres_dsn, stack, long_job):
     with postgres.Proxy(postgres_dsn) as proxy:
         start(stack, long_job, postgres_dsn, proxy.dsn)
+    next_proxy = postgres.Proxy(postgres_dsn, proxy.port)
     wait_for(lambda: "near began" in long_job.events)
     assert long_job.events == HANDED_OVER
+    long_job.may_end.set()
+    with next_proxy:  # Or the far worker would try for ever to store its outcome.
+        stack.close()
 
 
 def test_so_does_one_that_a_running_server_turns_away(postgres_dsn, stack, long_job):
@@ -105,6 +109,7 @@ def test_so_does_one_that_a_running_server_turns_away(postgres_dsn, stack, long_
     sql(postgres_dsn, end, name)
     wait_for(lambda: "near began" in long_job.events)
     assert long_job.events == HANDED_OVER
+    sql(postgres_dsn, f"ALTER ROLE {name} LOGIN")
 
 
 def test_a_worker_whose_session_is_slow_to_come_back_keeps_its_job(
