@@ -32,7 +32,7 @@ def stock(app):
     jobs = SimpleNamespace(done=greet.enqueue("Ada"), declined=charge.enqueue("declined"))
     jobs.dead = charge.using(after=jobs.done).enqueue(ODD_TEXT)
     jobs.lost = lookup.enqueue()
-    liteq.Worker(app).run(burst=True)
+    liteq.Worker(app, concurrency=1).run(burst=True)  # So that they die in a known order.
     jobs.cancelled = greet.enqueue("Bob")
     jobs.cancelled.cancel()
     jobs.waiting = greet.using(delay=3600).enqueue("Cy")
