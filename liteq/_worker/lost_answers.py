@@ -11,25 +11,32 @@ from liteq._store.store import Store
 from liteq._worker.attempt import Attempt
 from liteq._worker.counters import Counters
 
+_ROWS_PER_BATCH = 1000  # So that claims go on between them, however many queues have been busy.
+
 
 class CounterBatches:
     """Owns the counters on their way to the store. A batch is sent unchanged until it is there."""
 
     def __init__(self, store: Store, worker_id: str) -> None:
         self.unsent: list[Counter] = []
+        self.has_more = False  # The last batch was stored, and the next can follow at once.
         self._number = 1
         self._store = store
         self._worker_id = worker_id
 
     def send(self, counters: Counters, *, last: bool = False) -> None:
-        while self.unsent or counters:
+        self.has_more = False
+        while (self.unsent or counters) and (last or not self.has_more):
             if not self.unsent:
                 self.unsent = counters.rows()
                 counters.clear()
-            workers = self._store.workers
-            if not workers.add_counters(self._worker_id, self.unsent, self._number, last=last):
+            batch = self.unsent[:_ROWS_PER_BATCH]
+            if not self._store.workers.add_counters(
+                self._worker_id, batch, self._number, last=last
+            ):
                 return
-            self.unsent, self._number = [], self._number + 1
+            del self.unsent[:_ROWS_PER_BATCH]
+            self.has_more, self._number = bool(self.unsent), self._number + 1
 
 
 def correct_refusals(

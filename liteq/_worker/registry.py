@@ -97,7 +97,7 @@ class Registry:
 
     def heartbeat_at(self, counters: Counters) -> float:
         """Counters go with a heartbeat, and bring it forward."""
-        pause = self.settings.heartbeat_interval
+        pause = 0.0 if self._batches.has_more else self.settings.heartbeat_interval
         if counters or self._batches.unsent:
             pause = min(pause, max(self._check_every, len(counters) / _COUNTER_SETS_A_SECOND))
         return self._beat_at + pause
