@@ -353,7 +353,7 @@ def final_rows(connection):
     for job, stage, result, crashes, task, errors in connection.execute(live):
         if stage == "cancelled":
             result = msgspec.json.decode(errors)[-1]["message"]
-        rows[job] = (stage, result, crashes, releases.without_version(task))
+        rows[job] = (sys.intern(stage), result, crashes, sys.intern(releases.without_version(task)))
     dead = "SELECT id, error_type, crashes, task FROM liteq_dead_jobs"
     for job, error, crashes, task in connection.execute(dead):
         state = "both alive and dead" if job in rows else "dead"

@@ -28,6 +28,13 @@ def small_disk(folder, megabytes):
 
 @contextmanager
 def filled(folder):
+    """Shrunk first, since the ballast takes as much memory as it fills."""
+
+    def resize(size):
+        subprocess.run(["mount", "-o", f"remount,size={size}", folder], check=True)
+
+    total, used, _ = shutil.disk_usage(folder)
+    resize(min(total, used + 2**27))
     ballast = Path(folder) / "ballast"
     with ballast.open("wb", buffering=0) as file:
         with suppress(OSError):
@@ -40,6 +47,7 @@ def filled(folder):
         yield
     finally:
         ballast.unlink()
+        resize(total)
 
 
 class Sqlite(ExitStack):
