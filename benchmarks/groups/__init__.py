@@ -14,6 +14,7 @@ NAMES = (
     "snapshot",
     "growth",
     "wakeup",
+    "priority",
     "million",
     "waits",
     "waiting",

@@ -30,6 +30,15 @@ def tasks(bench: Bench, entrant: Entrant, count: int) -> Sample:
     return _drain(bench, entrant, Application(task_count=count))
 
 
+def more_tasks(bench: Bench, entrant: Entrant, count: int) -> Sample:
+    """Timed once the worker has met every task, which it pays for only once."""
+    jobs = 2 * bench.scale.jobs
+    with bench.actors(entrant.using(application=Application(task_count=count)), 1) as [actor]:
+        actor.call(workload.fill, jobs)
+        bench.analyze(actor)
+        return {"cost": 1e6 * actor.call(_cost_of_the_second_half, jobs)}
+
+
 def keys(bench: Bench, entrant: Entrant, count: int) -> Sample:
     return _drain(bench, entrant, with_keys(count))
 
@@ -52,6 +61,13 @@ def waiters(bench: Bench, entrant: Entrant, count: int) -> Sample:
 
 def _drain(bench: Bench, entrant: Entrant, application: Application) -> Sample:
     return fill_and_drain(bench, entrant.using(application=application), share=1 / 3)
+
+
+def _cost_of_the_second_half(queue: Queue, jobs: int) -> float:
+    queue.on_job = counter = workload.Counter()
+    queue.worker().run(burst=True)
+    verify("unfinished jobs", queue.unfinished(), 0)
+    return (counter.starts[-1] - counter.starts[jobs // 2]) / (jobs - jobs // 2)
 
 
 def _urgent_wait(queue: Queue) -> float:
@@ -79,6 +95,8 @@ def _beside_waiters(queue: Queue, count: int, seconds: float) -> Sample:
     async def measure() -> Sample:
         jobs = queue.app.enqueue_many(queue.task.prepare("") for _ in range(count))
         waiting = [asyncio.create_task(job.aresult()) for job in jobs]
+        await asyncio.sleep(0)
+        await jobs[0].ainfo()  # It takes its turn after each waiter's first look.
         await asyncio.sleep(seconds / 2)
         text, waits = payload(), []
         began, cpu = time.monotonic(), time.process_time()
@@ -106,6 +124,7 @@ CASES = [
     ("queues", "a job, with {:,} queues", COST, queues, 1_000),
     ("more-queues", "a job, with {:,} queues", COST, more_queues, 10_000),
     ("tasks", "a job, with {:,} tasks", COST, tasks, 500),
+    ("more-tasks", "a later job, with {:,} tasks", COST, more_tasks, 5_000),
     ("keys", "a job, with {:,} limit keys", COST, keys, 10_000),
     ("urgent", "an urgent job's wait behind {:,} keys", WAIT, urgent, 20_000),
     ("parents", "a parent, in a fan-in on {:,} finished ones", COST, parents, 50_000),
@@ -118,7 +137,8 @@ GROUP = Group(
     "Growth",
     "The time that each costs, against the same with a tenth as many. It should not grow, and the "
     "target leaves a quarter for noise. Waiters are calls of `aresult()`. The urgent job has "
-    "another queue and limit, and its worker is idle.",
+    "another queue and limit, and its worker is idle. A later job is one of the second half, by "
+    "when the worker has met every task.",
     [
         Measure(
             f"{database}-growth-{name}",

@@ -2,7 +2,8 @@
 
 The index of ready jobs is ordered by lane (queue, task, pin), and within a lane by priority and
 place. So the line is a merge of the lanes that a worker serves. To find them all is a walk of one
-seek a lane, and a worker remembers their heads from one claim to the next.
+seek a lane, and a worker remembers their heads from one claim to the next. Between two walks
+it looks only at urgent jobs, those with a priority above 0, which have a small index of their own.
 """
 
 import heapq
@@ -25,7 +26,8 @@ Entry = tuple[int, float, int, Lane, bool]
 Parts = Sequence[tuple[Head, int, int]]
 
 _CHEAP_WALK = 0.001  # Seconds. A walk that takes no longer is repeated for every claim.
-_REST_AFTER_A_WALK = 9  # Times its cost, so that walks take a tenth of the time at most.
+_REST_AFTER_A_WALK = 19  # Times its cost, so that walks take a twentieth of the time at most.
+_SHORT_REST = 0.02  # Seconds, if a higher priority may be waiting. Or else the walk's own cost.
 
 
 class Reader(Protocol):
@@ -33,8 +35,8 @@ class Reader(Protocol):
     def now(self) -> float:
         """The store's clock."""
 
-    def walk(self, claim_filter: ClaimFilter) -> list[Head]:
-        """The first job of each lane that the worker serves, and that is not paused."""
+    def walk(self, claim_filter: ClaimFilter, *, urgent: bool) -> list[Head]:
+        """The first job, or first urgent one, of each lane that is served and not paused."""
 
     def read(self, parts: Parts) -> list[list[Entry]]:
         """For each (head, skip, count), so many jobs of that lane. None comes before the head."""
@@ -51,12 +53,35 @@ def entries_of(parts: Parts, fronts: list[list[Any]]) -> list[list[Entry]]:
     ]
 
 
+class _Walk:
+    """Owns when one kind of walk may be repeated."""
+
+    def __init__(self, *, urgent: bool) -> None:
+        self._urgent = urgent
+        self._ended_at = self._cost = self._last_cost = 0.0
+
+    def is_due(self, *, soon: bool) -> bool:
+        rest = self._cost * _REST_AFTER_A_WALK if self._cost > _CHEAP_WALK else 0.0
+        if soon:
+            rest = min(rest, max(_SHORT_REST, self._cost))
+        return monotonic() >= self._ended_at + rest
+
+    def make(self, reader: Reader, claim_filter: ClaimFilter) -> list[Head]:
+        began = monotonic()
+        heads = reader.walk(claim_filter, urgent=self._urgent)
+        self._ended_at = monotonic()
+        # The lesser of the last two, since one slow walk may only have waited for a CPU.
+        took = self._ended_at - began
+        self._cost, self._last_cost = min(took, self._last_cost), took
+        return heads
+
+
 class Lanes:
     """Owns one worker's memory of where the lanes begin."""
 
     def __init__(self) -> None:
         self.heads: list[Head] = []  # A heap.
-        self._walk_at = self._last_cost = 0.0
+        self._full_walk, self._urgent_walk = _Walk(urgent=False), _Walk(urgent=True)
         self._used = 1  # How many lanes the last claim took from.
 
     def forget(self) -> None:
@@ -64,17 +89,18 @@ class Lanes:
         self.heads = []
 
     def refresh(self, reader: Reader, claim_filter: ClaimFilter) -> bool:
-        """Walk the lanes if it is time to, and say so."""
-        began = monotonic()
-        if self.heads and began < self._walk_at:
-            return False
-        self.heads = reader.walk(claim_filter)
-        heapq.heapify(self.heads)
-        now = monotonic()
-        # The lesser of the last two, since one slow walk may only have waited for a CPU.
-        cost, self._last_cost = min(now - began, self._last_cost), now - began
-        self._walk_at = now + cost * _REST_AFTER_A_WALK if cost > _CHEAP_WALK else 0.0
-        return True
+        """Walk the lanes if it is time to. Returns whether it walked all of them."""
+        # Only a full walk finds what has come in ahead of a negative priority.
+        if not self.heads or self._full_walk.is_due(soon=self.heads[0][0] > 0):
+            self.heads = self._full_walk.make(reader, claim_filter)
+            heapq.heapify(self.heads)
+            return True
+        walk = self._urgent_walk
+        if walk.is_due(soon=True) and (urgent := walk.make(reader, claim_filter)):
+            lanes = {head[3] for head in urgent}
+            self.heads = urgent + [head for head in self.heads if head[3] not in lanes]
+            heapq.heapify(self.heads)
+        return False
 
     def take(self, reader: Reader, request: "ClaimRequest", *, walked: bool) -> list[Entry]:
         """The jobs to claim, in the order of the line."""

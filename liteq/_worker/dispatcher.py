@@ -156,6 +156,7 @@ class Dispatcher:
             raise
         self._unsaved = [*result.postponed]
         now = monotonic()
+        prefetch.note_claim(len(result.claims), now - asked_at)
         self._expects_jobs, self._contended = False, result.contended
         if len(result.claims) < room + ahead:
             self._short_of_work_until = now + _SHORT_OF_WORK

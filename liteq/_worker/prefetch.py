@@ -8,6 +8,9 @@ from liteq._worker.attempt import Attempt
 
 _WORK_AHEAD = 0.01  # How many seconds of work to claim ahead.
 _QUICK = 0.005  # The longest that a quick task's attempts take, on average.
+# A job that comes just after a claim has looked waits for that claim, its work and the next claim.
+_LONGEST_CLAIM = 0.02
+_SMALL_CLAIM = 100  # Jobs. If so few take longer, the cause is the store's latency and not they.
 _JUST_SEEN = 1.0
 _ROUND_PER_TASK = 0.005  # The more tasks there are, the longer each takes to come round again.
 
@@ -20,6 +23,7 @@ class Prefetch:
 
     def __init__(self, most: int) -> None:
         self._most = most
+        self._cost = 0.0  # A running average of a large claim's seconds for each job.
         self._durations: dict[str, float] = {}  # A running average for each task.
         self._seen_at: dict[str, float] = {}
         self._seen_since = 0.0
@@ -48,7 +52,13 @@ class Prefetch:
                     starts.append(attempt.began)
         # As many as would start in `_WORK_AHEAD` at this pace, up to twice as many as just ended.
         growth = min(2.0, _WORK_AHEAD / max(max(starts) - min(starts), 1e-6)) if starts else 0
-        return min(self._most, int(len(starts) * growth))
+        in_time = max(_SMALL_CLAIM, _LONGEST_CLAIM / self._cost) if self._cost else math.inf
+        return int(min(self._most, len(starts) * growth, in_time))
+
+    def note_claim(self, jobs: int, seconds: float) -> None:
+        if jobs >= _SMALL_CLAIM:
+            cost = seconds / jobs
+            self._cost = (3 * (self._cost or cost) + cost) / 4
 
     def distrust(self, attempts: Iterable[Attempt]) -> None:
         """Stop counting their tasks as quick: they kept prefetched jobs from starting in time."""

@@ -177,3 +177,26 @@ def test_a_postgres_claim_reads_fewer_rows_than_there_are_other_jobs(app, monkey
         for node in plan.nodes
     )
     assert 0 < read < 20 * BATCH
+
+
+@postgres_only
+@pytest.mark.parametrize("statistics", ["of an empty table", "of urgent jobs", "fresh"])
+def test_a_look_for_urgent_jobs_reads_no_others(worker, monkeypatch, statistics):
+    def analyze_for(moment):
+        if statistics == moment:
+            worker.store.database.read(PostgresTx.run_script, "VACUUM ANALYZE liteq_jobs")
+
+    def walk(tx):
+        wanted = ClaimFilter(WORKER, frozenset("t"), frozenset("q"), frozenset({0}))
+        return postgres_claim.LaneReader(tx).walk(wanted, urgent=True)
+
+    analyze_for("of an empty table")
+    worker.add_many(CLUTTER, priority=1)
+    analyze_for("of urgent jobs")
+    worker.claim(CLUTTER - 1)
+    worker.add_many(CLUTTER, task="u")
+    analyze_for("fresh")
+    plan = PostgresPlan(monkeypatch)
+    with plan:
+        assert len(worker.store.database.read(walk)) == 1
+    assert {node.get("Index Name") for node in plan.nodes} == {"liteq_jobs_urgent"}

@@ -1,5 +1,6 @@
 """Within a priority, jobs start in the order in which they became ready."""
 
+import itertools
 import random
 
 import pytest
@@ -97,6 +98,30 @@ def test_remembered_lanes_give_the_order_of_the_whole_line(worker, monkeypatch, 
     assert taken == [job_id for _, job_id in sorted(line)]
     last = worker.add(queue="new")
     assert ids(worker.claim(5, lanes=memory)) == [last]
+
+
+@pytest.mark.parametrize("queues", [None, ["a", "b", "new", "paused"]], ids=["all", "some"])
+@pytest.mark.parametrize(("backlog", "higher"), [(0, 1), (3, 4), (-2, 0), (-2, -1)])
+def test_a_higher_priority_passes_remembered_lanes(
+    app, worker, monkeypatch, queues, backlog, higher
+):
+    ticks = itertools.count()  # So a walk takes a second, and would be followed by a long rest.
+    monkeypatch.setattr(lanes, "monotonic", lambda: next(ticks))
+    monkeypatch.setattr(lanes, "_REST_AFTER_A_WALK", 10**9)
+    memory = lanes.Lanes()
+    line = [worker.add(queue=queue, priority=backlog) for queue in "ab" * 10]
+
+    def claim(room):
+        return ids(worker.claim(room, lanes=memory, queues=queues))
+
+    for _ in range(3):
+        assert claim(1) == [line.pop(0)]
+    app.pause("paused")
+    worker.add(queue="paused", priority=9)
+    worker.add("unknown", "new", priority=9)
+    passing = [worker.add(queue=queue, priority=higher) for queue in ("new", "b", "new")]
+    assert claim(5) == passing + line[:2]
+    assert claim(100) == line[2:]
 
 
 @sqlite_only

@@ -49,8 +49,8 @@ def fill(dsn):
         waiting = app.ref("publish").using(tags=["doc:7", "eu"]).enqueue()
         for task in ("nap", "collect", "refresh"):
             app.ref(task).enqueue()
-        burst(app, 1)
         waiting.signal("note", {"by": "editor"}, key="once")
+        burst(app, 1)
         app.ref("refresh").enqueue()
         for task, values in {
             "export": ["a1", "a2", "b1"],

@@ -36,16 +36,16 @@ CREATE TABLE liteq_dead_jobs (
     extras TEXT,
     payload TEXT NOT NULL
 , progress_message TEXT, announcer TEXT, handovers INTEGER NOT NULL DEFAULT 0);
-INSERT INTO "liteq_dead_jobs" VALUES(9,'doomed','default',0,0,NULL,NULL,535532377,2,0,'6da18a0b46de06',1.77245280005250883102e+09,1.77245280005250883102e+09,1.77245280006599760058e+09,1.7724528000677287579e+09,'KeyError','''sku''','Traceback (most recent call last):
+INSERT INTO "liteq_dead_jobs" VALUES(9,'doomed','default',0,0,NULL,NULL,8823112,2,0,'5a1a9497edee0e',1772452800.04397,1772452800.04397,1.77245280006144285194e+09,1.77245280006592750548e+09,'KeyError','''sku''','Traceback (most recent call last):
   File "shop.py", line 85, in doomed
     raise KeyError(key)
 KeyError: ''sku''
-',NULL,'[{"type":"KeyError","message":"''sku''","traceback":"Traceback (most recent call last):\n  File \"shop.py\", line 85, in doomed\n    raise KeyError(key)\nKeyError: ''sku''\n","attempt":1,"at":"2026-03-02T12:00:00.065998Z","worker":"6da18a0b46de06"},{"type":"KeyError","message":"''sku''","traceback":"Traceback (most recent call last):\n  File \"shop.py\", line 85, in doomed\n    raise KeyError(key)\nKeyError: ''sku''\n","attempt":2,"at":"2026-03-02T12:00:00.067729Z","worker":"6da18a0b46de06"}]',NULL,'[["sku"],{}]',NULL,NULL,0);
-INSERT INTO "liteq_dead_jobs" VALUES(11,'export','default',0,0,NULL,NULL,676032797,1,0,'6da18a0b46de06',1.77245280005333161353e+09,1.77245280005333161353e+09,1.77245280005779337877e+09,1.77245280006599760058e+09,'Abort','no such account','Traceback (most recent call last):
+',NULL,'[{"type":"KeyError","message":"''sku''","traceback":"Traceback (most recent call last):\n  File \"shop.py\", line 85, in doomed\n    raise KeyError(key)\nKeyError: ''sku''\n","attempt":1,"at":"2026-03-02T12:00:00.061443Z","worker":"5a1a9497edee0e"},{"type":"KeyError","message":"''sku''","traceback":"Traceback (most recent call last):\n  File \"shop.py\", line 85, in doomed\n    raise KeyError(key)\nKeyError: ''sku''\n","attempt":2,"at":"2026-03-02T12:00:00.065928Z","worker":"5a1a9497edee0e"}]',NULL,'[["sku"],{}]',NULL,NULL,0);
+INSERT INTO "liteq_dead_jobs" VALUES(11,'export','default',0,0,NULL,NULL,287042012,1,0,'5a1a9497edee0e',1.77245280005097603803e+09,1.77245280005097603803e+09,1.77245280005256032945e+09,1.77245280006144285194e+09,'Abort','no such account','Traceback (most recent call last):
   File "shop.py", line 102, in export
     raise liteq.Abort("no such account")
 liteq.Abort: no such account
-','[3,4]','[{"type":"Abort","message":"no such account","traceback":"Traceback (most recent call last):\n  File \"shop.py\", line 102, in export\n    raise liteq.Abort(\"no such account\")\nliteq.Abort: no such account\n","attempt":1,"at":"2026-03-02T12:00:00.065998Z","worker":"6da18a0b46de06"}]',NULL,'[[],{}]','',NULL,0);
+','[3,4]','[{"type":"Abort","message":"no such account","traceback":"Traceback (most recent call last):\n  File \"shop.py\", line 102, in export\n    raise liteq.Abort(\"no such account\")\nliteq.Abort: no such account\n","attempt":1,"at":"2026-03-02T12:00:00.061443Z","worker":"5a1a9497edee0e"}]',NULL,'[[],{}]','',NULL,0);
 CREATE TABLE liteq_inbox (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     task TEXT NOT NULL CONSTRAINT task_is_text CHECK (typeof(task) = 'text'),
@@ -87,28 +87,28 @@ CREATE TABLE liteq_jobs (
     result TEXT,
     payload TEXT NOT NULL
 , turn REAL, progress_message TEXT, by_length INTEGER);
-INSERT INTO "liteq_jobs" VALUES(1,'done','echo','default',0,0,NULL,NULL,144697044,1,0,0,'6da18a0b46de06',1,0,0,0,1.77245280001314115523e+09,1772416800.0,NULL,NULL,1.77245280001314115523e+09,1.77245280001846885684e+09,1.77253920001846885677e+09,NULL,NULL,'{"retries":0,"schedule":"nightly"}','"night"','[["night"],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(2,'done','echo','default',0,0,NULL,NULL,815335063,1,0,0,'6da18a0b46de06',1,0,0,0,1.77245280002347779272e+09,1.77245280002347779272e+09,NULL,NULL,1.77245280002430582047e+09,1.77245280002608346934e+09,1.77253920002608346935e+09,NULL,NULL,NULL,'{"json":[null,true,-7,1.5,"it''s 100% \\ ü ☃\n\u0000"],"numbers":{"~tuple":[{"~int":"0x400000000000000000"},{"~float":"inf"},{"~decimal":"19.90"}]},"bytes":[{"~bytes":"AP8="},{"~bytearray":"YWI="},{"~str":"7aCA"}],"sets":[{"~set":[1]},{"~frozenset":["a"]}],"keys":[{"~dict":[[1,"one"],[{"~tuple":[2,3]},"pair"]]},{"~dict":[["~int","no tag"]]}],"times":[{"~date":"2024-02-29"},{"~time":"23:59:00"},{"~timedelta":[1,0,5]},{"~datetime":"2026-03-02T12:00:00+00:00"}],"zoned":{"~datetime":["2025-10-26T02:30:00",1,"Europe/Berlin"]},"uuid":{"~uuid":"00000000-0000-0000-0000-000000000007"}}','[[{"json":[null,true,-7,1.5,"it''s 100% \\ ü ☃\n\u0000"],"numbers":{"~tuple":[{"~int":"0x400000000000000000"},{"~float":"inf"},{"~decimal":"19.90"}]},"bytes":[{"~bytes":"AP8="},{"~bytearray":"YWI="},{"~str":"7aCA"}],"sets":[{"~set":[1]},{"~frozenset":["a"]}],"keys":[{"~dict":[[1,"one"],[{"~tuple":[2,3]},"pair"]]},{"~dict":[["~int","no tag"]]}],"times":[{"~date":"2024-02-29"},{"~time":"23:59:00"},{"~timedelta":[1,0,5]},{"~datetime":"2026-03-02T12:00:00+00:00"}],"zoned":{"~datetime":["2025-10-26T02:30:00",1,"Europe/Berlin"]},"uuid":{"~uuid":"00000000-0000-0000-0000-000000000007"}}],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(3,'done','ship','default',0,0,NULL,NULL,596071137,1,0,0,'6da18a0b46de06',1,0,0,0,1.77245280003078913683e+09,1.77245280003078913683e+09,NULL,NULL,1.77245280003392887118e+09,1.7724528000354418754e+09,1.77253920003544187546e+09,NULL,NULL,NULL,'{"~object":["Order",{"sku":{"~subclass":["Sku","A-1"]},"size":{"~enum":["Size","LARGE"]},"address":{"~object":["Address",{"city":"Oslo"}]},"customer":{"~object":["Customer",{"name":"Ann","vip":false},["vip"]]},"site":{"~pydantic":["Site","{\"url\":\"https://example.com/\"}"]}}]}','[[],{"order":{"~object":["Order",{"sku":{"~subclass":["Sku","A-1"]},"size":{"~enum":["Size","LARGE"]},"address":{"~object":["Address",{"city":"Oslo"}]},"customer":{"~object":["Customer",{"name":"Ann","vip":false},["vip"]]},"site":{"~pydantic":["Site","{\"url\":\"https://example.com/\"}"]}}]}}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(4,'done','sync','default',0,0,'sync	a',NULL,222352872,1,0,0,'6da18a0b46de06',0,0,0,0,1.77245280003757810596e+09,1.77245280003757810596e+09,NULL,NULL,1.77245280003936719892e+09,1.77245280004221582412e+09,1.77253920004221582418e+09,NULL,NULL,'{"rule":{"running":1,"starts":10,"window":3600.0}}','"a1"','[["a1"],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(5,'done','echo','default',0,0,NULL,NULL,445463936,1,0,0,'6da18a0b46de06',1,0,0,0,1.77245280004456973082e+09,1.77245280004456973082e+09,NULL,NULL,1.7724528000458316803e+09,1772452800.04642,1772539200.04642,NULL,NULL,NULL,'20','[[20],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(6,'delayed','echo','default',0,0,NULL,NULL,0,0,0,0,NULL,0,0,0,0,1.77245280004818105698e+09,1772456400.0,1772456400.0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'[[22],{}]',NULL,NULL,0);
-INSERT INTO "liteq_jobs" VALUES(7,'blocked','total','default',0,0,NULL,NULL,0,0,0,0,NULL,0,0,0,0,1.7724528000495352745e+09,1.7724528000495352745e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"parents":[5,6]}',NULL,'[[],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(8,'delayed','flaky','default',0,0,NULL,NULL,676032797,1,1,0,'6da18a0b46de06',0,0,0,0,1.77245280005037474631e+09,1.77245280005037474631e+09,1.77245460006772875783e+09,NULL,1.77245280005779337877e+09,NULL,NULL,NULL,'[{"type":"ConnectionError","message":"try later","traceback":"Traceback (most recent call last):\n  File \"shop.py\", line 80, in flaky\n    raise ConnectionError(\"try later\")\nConnectionError: try later\n","attempt":1,"at":"2026-03-02T12:00:00.067729Z","worker":"6da18a0b46de06"}]',NULL,NULL,'[[],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(10,'cancelled','echo','default',0,0,NULL,NULL,1,0,0,0,NULL,0,0,0,0,1.77245280005285882948e+09,1.77245280005285882948e+09,NULL,NULL,NULL,1.77245280006839489939e+09,1.77253920006839489932e+09,NULL,'[{"type":"JobCancelled","message":"its parent, job 9, is dead","traceback":"","attempt":0,"at":"2026-03-02T12:00:00.068395Z","worker":null}]','{"parents":[9]}',NULL,'[["orphan"],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(12,'cancelled','echo','default',0,0,NULL,NULL,1,0,0,0,NULL,1,0,0,0,1.77245280005348157881e+09,1.7724528600534815788e+09,1.7724528600534815788e+09,NULL,NULL,1.77245280005527091021e+09,1.77253920005527091027e+09,NULL,'[{"type":"JobCancelled","message":"cancelled on request","traceback":"","attempt":0,"at":"2026-03-02T12:00:00.055271Z","worker":null}]',NULL,NULL,'[["unwanted"],{}]',NULL,NULL,1);
-INSERT INTO "liteq_jobs" VALUES(13,'cancelled','echo','reports',0,0,NULL,NULL,1,0,0,0,NULL,0,0,0,0,1.77245280005878949169e+09,1.77245280005878949169e+09,NULL,NULL,NULL,1.77245280006925296778e+09,1.77253920006925296784e+09,NULL,'[{"type":"JobCancelled","message":"expired before it started","traceback":"","attempt":0,"at":"2026-03-02T12:00:00.069253Z","worker":null}]',NULL,NULL,'[["stale"],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(14,'ready','sync','reports',0,0,'sync	a',NULL,0,0,0,0,NULL,0,0,0,0,1.772452800059034586e+09,1.772452800059034586e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"rule":{"running":1,"starts":10,"window":3600.0}}',NULL,'[["a2"],{}]',1.77245280006003189088e+09,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(15,'held','sync','reports',0,0,'sync	a',NULL,0,0,0,0,NULL,0,0,0,0,1.77245280005926275253e+09,1.77245280005926275253e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"rule":{"running":1,"starts":10,"window":3600.0}}',NULL,'[["a3"],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(16,'running','fulfil','default',0,0,NULL,NULL,141020910,1,0,0,'0258afcbab45a1',1,0,0,0,1.77245280007704567905e+09,1.77245280007704567905e+09,NULL,NULL,1.7724528301414649487e+09,NULL,NULL,NULL,NULL,NULL,NULL,'[[],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(17,'ready','echo','default',0,0,NULL,NULL,0,0,0,0,NULL,1,0,0,0,1.77245280161922454838e+09,1.77245280161922454838e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'[[{"json":[null,true,-7,1.5,"it''s 100% \\ ü ☃\n\u0000"],"numbers":{"~tuple":[{"~int":"0x400000000000000000"},{"~float":"inf"},{"~decimal":"19.90"}]},"bytes":[{"~bytes":"AP8="},{"~bytearray":"YWI="},{"~str":"7aCA"}],"sets":[{"~set":[1]},{"~frozenset":["a"]}],"keys":[{"~dict":[[1,"one"],[{"~tuple":[2,3]},"pair"]]},{"~dict":[["~int","no tag"]]}],"times":[{"~date":"2024-02-29"},{"~time":"23:59:00"},{"~timedelta":[1,0,5]},{"~datetime":"2026-03-02T12:00:00+00:00"}],"zoned":{"~datetime":["2025-10-26T02:30:00",1,"Europe/Berlin"]},"uuid":{"~uuid":"00000000-0000-0000-0000-000000000007"}}],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(18,'ready','ship','default',0,0,NULL,NULL,0,0,0,0,NULL,1,0,0,0,1.77245280162019419665e+09,1.77245280162019419665e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'[[{"~object":["Order",{"sku":{"~subclass":["Sku","A-1"]},"size":{"~enum":["Size","LARGE"]},"address":{"~object":["Address",{"city":"Oslo"}]},"customer":{"~object":["Customer",{"name":"Ann","vip":false},["vip"]]},"site":{"~pydantic":["Site","{\"url\":\"https://example.com/\"}"]}}]}],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(19,'ready','reindex','default',0,0,NULL,'b567af2ad4b5dc6268c915e2760a014bb2769fa722247f6076b4b590cc227521',0,0,0,0,NULL,1,0,0,0,1.77245280162074685093e+09,1.77245280162074685093e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'[[7],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(20,'ready','echo','mail',5,0,NULL,'weekly',0,0,0,0,NULL,0,0,0,0,1.77245280162204170231e+09,1.77245280162204170231e+09,NULL,1.77253920162204170224e+09,NULL,NULL,NULL,NULL,NULL,'{"retries":2,"timeout":90.0,"metadata":"{\"trace\":{\"~tuple\":[1,2]}}"}',NULL,'',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(21,'ready','echo','default',0,0,NULL,NULL,0,0,0,0,NULL,0,0,0,0,1.77245280162616610526e+09,1.77245280162616610526e+09,NULL,1.77245340162616610529e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'[["soon stale"],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(22,'blocked','echo','default',0,0,NULL,NULL,0,0,0,0,NULL,0,0,0,0,1.77245280162772464753e+09,1.77245280162772464753e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"parents":[9],"regardless":true}',NULL,'[["cleanup"],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(23,'ready','pinned','default',0,1,NULL,NULL,0,0,0,0,NULL,1,0,0,0,1.77245280162855100639e+09,1.77245280162855100639e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'[["slot 1"],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(24,'held','sync','default',0,0,'sync	b',NULL,0,0,0,0,NULL,0,0,0,0,1.772452801628786087e+09,1.772452801628786087e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"rule":{"running":1,"starts":10,"window":3600.0}}',NULL,'[["b1"],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(1,'done','echo','default',0,0,NULL,NULL,295988475,1,0,0,'5a1a9497edee0e',1,0,0,0,1.77245280000765204433e+09,1772416800.0,NULL,NULL,1.77245280000765204433e+09,1.77245280001076960566e+09,1.77253920001076960559e+09,NULL,NULL,'{"retries":0,"schedule":"nightly"}','"night"','[["night"],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(2,'done','echo','default',0,0,NULL,NULL,298521079,1,0,0,'5a1a9497edee0e',1,0,0,0,1.77245280001669812202e+09,1.77245280001669812202e+09,NULL,NULL,1.77245280001829910278e+09,1.77245280002060890192e+09,1.77253920002060890194e+09,NULL,NULL,NULL,'{"json":[null,true,-7,1.5,"it''s 100% \\ ü ☃\n\u0000"],"numbers":{"~tuple":[{"~int":"0x400000000000000000"},{"~float":"inf"},{"~decimal":"19.90"}]},"bytes":[{"~bytes":"AP8="},{"~bytearray":"YWI="},{"~str":"7aCA"}],"sets":[{"~set":[1]},{"~frozenset":["a"]}],"keys":[{"~dict":[[1,"one"],[{"~tuple":[2,3]},"pair"]]},{"~dict":[["~int","no tag"]]}],"times":[{"~date":"2024-02-29"},{"~time":"23:59:00"},{"~timedelta":[1,0,5]},{"~datetime":"2026-03-02T12:00:00+00:00"}],"zoned":{"~datetime":["2025-10-26T02:30:00",1,"Europe/Berlin"]},"uuid":{"~uuid":"00000000-0000-0000-0000-000000000007"}}','[[{"json":[null,true,-7,1.5,"it''s 100% \\ ü ☃\n\u0000"],"numbers":{"~tuple":[{"~int":"0x400000000000000000"},{"~float":"inf"},{"~decimal":"19.90"}]},"bytes":[{"~bytes":"AP8="},{"~bytearray":"YWI="},{"~str":"7aCA"}],"sets":[{"~set":[1]},{"~frozenset":["a"]}],"keys":[{"~dict":[[1,"one"],[{"~tuple":[2,3]},"pair"]]},{"~dict":[["~int","no tag"]]}],"times":[{"~date":"2024-02-29"},{"~time":"23:59:00"},{"~timedelta":[1,0,5]},{"~datetime":"2026-03-02T12:00:00+00:00"}],"zoned":{"~datetime":["2025-10-26T02:30:00",1,"Europe/Berlin"]},"uuid":{"~uuid":"00000000-0000-0000-0000-000000000007"}}],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(3,'done','ship','default',0,0,NULL,NULL,606637967,1,0,0,'5a1a9497edee0e',1,0,0,0,1.77245280002426314354e+09,1.77245280002426314354e+09,NULL,NULL,1.77245280002539730077e+09,1.77245280002761626241e+09,1.77253920002761626247e+09,NULL,NULL,NULL,'{"~object":["Order",{"sku":{"~subclass":["Sku","A-1"]},"size":{"~enum":["Size","LARGE"]},"address":{"~object":["Address",{"city":"Oslo"}]},"customer":{"~object":["Customer",{"name":"Ann","vip":false},["vip"]]},"site":{"~pydantic":["Site","{\"url\":\"https://example.com/\"}"]}}]}','[[],{"order":{"~object":["Order",{"sku":{"~subclass":["Sku","A-1"]},"size":{"~enum":["Size","LARGE"]},"address":{"~object":["Address",{"city":"Oslo"}]},"customer":{"~object":["Customer",{"name":"Ann","vip":false},["vip"]]},"site":{"~pydantic":["Site","{\"url\":\"https://example.com/\"}"]}}]}}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(4,'done','sync','default',0,0,'sync	a',NULL,1008355409,1,0,0,'5a1a9497edee0e',0,0,0,0,1.77245280002959084515e+09,1.77245280002959084515e+09,NULL,NULL,1.77245280003281617162e+09,1.77245280003418445588e+09,1.77253920003418445582e+09,NULL,NULL,'{"rule":{"running":1,"starts":10,"window":3600.0}}','"a1"','[["a1"],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(5,'done','echo','default',0,0,NULL,NULL,689048145,1,0,0,'5a1a9497edee0e',1,0,0,0,1.77245280003794217107e+09,1.77245280003794217107e+09,NULL,NULL,1.77245280003878188132e+09,1.77245280003959035874e+09,1.7725392000395903588e+09,NULL,NULL,NULL,'20','[[20],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(6,'delayed','echo','default',0,0,NULL,NULL,0,0,0,0,NULL,0,0,0,0,1.77245280004044175148e+09,1772456400.0,1772456400.0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'[[22],{}]',NULL,NULL,0);
+INSERT INTO "liteq_jobs" VALUES(7,'blocked','total','default',0,0,NULL,NULL,0,0,0,0,NULL,0,0,0,0,1.77245280004153656959e+09,1.77245280004153656959e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"parents":[5,6]}',NULL,'[[],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(8,'delayed','flaky','default',0,0,NULL,NULL,260981842,1,1,0,'5a1a9497edee0e',0,0,0,0,1.77245280004259419441e+09,1.77245280004259419441e+09,1.77245460006144285201e+09,NULL,1772452800.04583,NULL,NULL,NULL,'[{"type":"ConnectionError","message":"try later","traceback":"Traceback (most recent call last):\n  File \"shop.py\", line 80, in flaky\n    raise ConnectionError(\"try later\")\nConnectionError: try later\n","attempt":1,"at":"2026-03-02T12:00:00.061443Z","worker":"5a1a9497edee0e"}]',NULL,NULL,'[[],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(10,'cancelled','echo','default',0,0,NULL,NULL,1,0,0,0,NULL,0,0,0,0,1.77245280004758453372e+09,1.77245280004758453372e+09,NULL,NULL,NULL,1772452800.06674,1772539200.06674,NULL,'[{"type":"JobCancelled","message":"its parent, job 9, is dead","traceback":"","attempt":0,"at":"2026-03-02T12:00:00.066740Z","worker":null}]','{"parents":[9]}',NULL,'[["orphan"],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(12,'cancelled','echo','default',0,0,NULL,NULL,1,0,0,0,NULL,1,0,0,0,1.77245280005120563505e+09,1.77245286005120563505e+09,1.77245286005120563505e+09,NULL,NULL,1.77245280005144691462e+09,1.77253920005144691464e+09,NULL,'[{"type":"JobCancelled","message":"cancelled on request","traceback":"","attempt":0,"at":"2026-03-02T12:00:00.051447Z","worker":null}]',NULL,NULL,'[["unwanted"],{}]',NULL,NULL,1);
+INSERT INTO "liteq_jobs" VALUES(13,'cancelled','echo','reports',0,0,NULL,NULL,1,0,0,0,NULL,0,0,0,0,1.77245280005387711519e+09,1.77245280005387711519e+09,NULL,NULL,NULL,1.77245280006483817104e+09,1.77253920006483817097e+09,NULL,'[{"type":"JobCancelled","message":"expired before it started","traceback":"","attempt":0,"at":"2026-03-02T12:00:00.064838Z","worker":null}]',NULL,NULL,'[["stale"],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(14,'ready','sync','reports',0,0,'sync	a',NULL,0,0,0,0,NULL,0,0,0,0,1.77245280005513882641e+09,1.77245280005513882641e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"rule":{"running":1,"starts":10,"window":3600.0}}',NULL,'[["a2"],{}]',1.77245280005736351018e+09,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(15,'held','sync','reports',0,0,'sync	a',NULL,0,0,0,0,NULL,0,0,0,0,1.77245280005830454822e+09,1.77245280005830454822e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"rule":{"running":1,"starts":10,"window":3600.0}}',NULL,'[["a3"],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(16,'running','fulfil','default',0,0,NULL,NULL,1008679255,1,0,0,'619f125db3ea09',1,0,0,0,1.77245280007542943957e+09,1.77245280007542943957e+09,NULL,NULL,1.77245283003312349319e+09,NULL,NULL,NULL,NULL,NULL,NULL,'[[],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(17,'ready','echo','default',0,0,NULL,NULL,0,0,0,0,NULL,1,0,0,0,1.77245280084710931777e+09,1.77245280084710931777e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'[[{"json":[null,true,-7,1.5,"it''s 100% \\ ü ☃\n\u0000"],"numbers":{"~tuple":[{"~int":"0x400000000000000000"},{"~float":"inf"},{"~decimal":"19.90"}]},"bytes":[{"~bytes":"AP8="},{"~bytearray":"YWI="},{"~str":"7aCA"}],"sets":[{"~set":[1]},{"~frozenset":["a"]}],"keys":[{"~dict":[[1,"one"],[{"~tuple":[2,3]},"pair"]]},{"~dict":[["~int","no tag"]]}],"times":[{"~date":"2024-02-29"},{"~time":"23:59:00"},{"~timedelta":[1,0,5]},{"~datetime":"2026-03-02T12:00:00+00:00"}],"zoned":{"~datetime":["2025-10-26T02:30:00",1,"Europe/Berlin"]},"uuid":{"~uuid":"00000000-0000-0000-0000-000000000007"}}],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(18,'ready','ship','default',0,0,NULL,NULL,0,0,0,0,NULL,1,0,0,0,1.77245280084842300413e+09,1.77245280084842300413e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'[[{"~object":["Order",{"sku":{"~subclass":["Sku","A-1"]},"size":{"~enum":["Size","LARGE"]},"address":{"~object":["Address",{"city":"Oslo"}]},"customer":{"~object":["Customer",{"name":"Ann","vip":false},["vip"]]},"site":{"~pydantic":["Site","{\"url\":\"https://example.com/\"}"]}}]}],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(19,'ready','reindex','default',0,0,NULL,'b567af2ad4b5dc6268c915e2760a014bb2769fa722247f6076b4b590cc227521',0,0,0,0,NULL,1,0,0,0,1.77245280084918355937e+09,1.77245280084918355937e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'[[7],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(20,'ready','echo','mail',5,0,NULL,'weekly',0,0,0,0,NULL,0,0,0,0,1.77245280085022330288e+09,1.77245280085022330288e+09,NULL,1.77253920085022330281e+09,NULL,NULL,NULL,NULL,NULL,'{"retries":2,"timeout":90.0,"metadata":"{\"trace\":{\"~tuple\":[1,2]}}"}',NULL,'',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(21,'ready','echo','default',0,0,NULL,NULL,0,0,0,0,NULL,0,0,0,0,1.7724528008507828712e+09,1.7724528008507828712e+09,NULL,1.77245340085078287124e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'[["soon stale"],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(22,'blocked','echo','default',0,0,NULL,NULL,0,0,0,0,NULL,0,0,0,0,1.77245280085249590868e+09,1.77245280085249590868e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"parents":[9],"regardless":true}',NULL,'[["cleanup"],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(23,'ready','pinned','default',0,1,NULL,NULL,0,0,0,0,NULL,1,0,0,0,1772452800.85331,1772452800.85331,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'[["slot 1"],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(24,'held','sync','default',0,0,'sync	b',NULL,0,0,0,0,NULL,0,0,0,0,1.77245280085354018208e+09,1.77245280085354018208e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"rule":{"running":1,"starts":10,"window":3600.0}}',NULL,'[["b1"],{}]',NULL,NULL,NULL);
 CREATE TABLE liteq_keeps (task TEXT PRIMARY KEY, keep REAL NOT NULL) WITHOUT ROWID;
 CREATE TABLE liteq_lines (
     line TEXT NOT NULL PRIMARY KEY,
@@ -130,11 +130,11 @@ CREATE TABLE liteq_meta (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROW
 INSERT INTO "liteq_meta" VALUES('driver','apsw');
 INSERT INTO "liteq_meta" VALUES('key_function sync','0527b06fedaa7a8b 0');
 INSERT INTO "liteq_meta" VALUES('oldest_code','1');
-INSERT INTO "liteq_meta" VALUES('store_id','349d0b3359bb838378845c4d322b1547');
+INSERT INTO "liteq_meta" VALUES('store_id','999ee633076639be316fc05aec9ee6c3');
 INSERT INTO "liteq_meta" VALUES('version','2');
 CREATE TABLE liteq_nudges (id INTEGER PRIMARY KEY, due_at REAL NOT NULL, gate TEXT, job INTEGER, after_parent INTEGER);
-INSERT INTO "liteq_nudges" VALUES(1,1.77245280162772464753e+09,NULL,22,NULL);
-INSERT INTO "liteq_nudges" VALUES(2,1.772452801628786087e+09,'sync	b',NULL,NULL);
+INSERT INTO "liteq_nudges" VALUES(1,1.77245280085249590868e+09,NULL,22,NULL);
+INSERT INTO "liteq_nudges" VALUES(2,1.77245280085354018208e+09,'sync	b',NULL,NULL);
 CREATE TABLE liteq_paused_queues (queue TEXT PRIMARY KEY) WITHOUT ROWID;
 INSERT INTO "liteq_paused_queues" VALUES('reports');
 CREATE TABLE liteq_payloads (job INTEGER PRIMARY KEY, body TEXT NOT NULL);
@@ -170,7 +170,7 @@ CREATE TABLE liteq_signals (
     PRIMARY KEY (job, number)
 );
 CREATE TABLE liteq_starts (id INTEGER PRIMARY KEY, gate TEXT NOT NULL, until REAL NOT NULL, counted_at REAL);
-INSERT INTO "liteq_starts" VALUES(1,'sync	a',1.77245640004216980937e+09,1.77245280004221582412e+09);
+INSERT INTO "liteq_starts" VALUES(1,'sync	a',1.77245640003411602972e+09,1.77245280003418445588e+09);
 CREATE TABLE liteq_stats (
     period INTEGER NOT NULL,
     queue TEXT NOT NULL,
@@ -182,39 +182,39 @@ CREATE TABLE liteq_stats (
 INSERT INTO "liteq_stats" VALUES(0,'default','doomed','dead',1.0);
 INSERT INTO "liteq_stats" VALUES(0,'default','doomed','failed',2.0);
 INSERT INTO "liteq_stats" VALUES(0,'default','doomed','runs',2.0);
-INSERT INTO "liteq_stats" VALUES(0,'default','doomed','seconds',1.09584600022571976296e-03);
-INSERT INTO "liteq_stats" VALUES(0,'default','doomed','waited',5.2845478057861328125e-03);
+INSERT INTO "liteq_stats" VALUES(0,'default','doomed','seconds',3.71129499944800045341e-03);
+INSERT INTO "liteq_stats" VALUES(0,'default','doomed','waited',1.8599033355712890625e-03);
 INSERT INTO "liteq_stats" VALUES(0,'default','doomed','within 0.005',2.0);
 INSERT INTO "liteq_stats" VALUES(0,'default','echo','done',3.0);
 INSERT INTO "liteq_stats" VALUES(0,'default','echo','runs',3.0);
-INSERT INTO "liteq_stats" VALUES(0,'default','echo','seconds',3.96849000026122666895e-04);
-INSERT INTO "liteq_stats" VALUES(0,'default','echo','waited',2.089977264404296875e-03);
+INSERT INTO "liteq_stats" VALUES(0,'default','echo','seconds',5.07435999679728411138e-04);
+INSERT INTO "liteq_stats" VALUES(0,'default','echo','waited',2.4406909942626953125e-03);
 INSERT INTO "liteq_stats" VALUES(0,'default','echo','within 0.005',3.0);
 INSERT INTO "liteq_stats" VALUES(0,'default','export','dead',1.0);
 INSERT INTO "liteq_stats" VALUES(0,'default','export','failed',1.0);
 INSERT INTO "liteq_stats" VALUES(0,'default','export','runs',1.0);
-INSERT INTO "liteq_stats" VALUES(0,'default','export','seconds',4.31959999787068227306e-04);
-INSERT INTO "liteq_stats" VALUES(0,'default','export','waited',4.461765289306640625e-03);
+INSERT INTO "liteq_stats" VALUES(0,'default','export','seconds',1.24917599896434694528e-03);
+INSERT INTO "liteq_stats" VALUES(0,'default','export','waited',1.5842914581298828125e-03);
 INSERT INTO "liteq_stats" VALUES(0,'default','export','within 0.005',1.0);
 INSERT INTO "liteq_stats" VALUES(0,'default','flaky','failed',1.0);
 INSERT INTO "liteq_stats" VALUES(0,'default','flaky','runs',1.0);
-INSERT INTO "liteq_stats" VALUES(0,'default','flaky','seconds',6.79048699976192438043e-03);
-INSERT INTO "liteq_stats" VALUES(0,'default','flaky','waited',7.41863250732421875e-03);
-INSERT INTO "liteq_stats" VALUES(0,'default','flaky','within 0.025',1.0);
+INSERT INTO "liteq_stats" VALUES(0,'default','flaky','seconds',2.13138599974627140909e-03);
+INSERT INTO "liteq_stats" VALUES(0,'default','flaky','waited',3.23581695556640625e-03);
+INSERT INTO "liteq_stats" VALUES(0,'default','flaky','within 0.005',1.0);
 INSERT INTO "liteq_stats" VALUES(0,'default','ship','done',1.0);
 INSERT INTO "liteq_stats" VALUES(0,'default','ship','runs',1.0);
-INSERT INTO "liteq_stats" VALUES(0,'default','ship','seconds',0.000330389999817271);
-INSERT INTO "liteq_stats" VALUES(0,'default','ship','waited',3.1397342681884765625e-03);
+INSERT INTO "liteq_stats" VALUES(0,'default','ship','seconds',4.71014000140712596476e-04);
+INSERT INTO "liteq_stats" VALUES(0,'default','ship','waited',1.1341571807861328125e-03);
 INSERT INTO "liteq_stats" VALUES(0,'default','ship','within 0.005',1.0);
 INSERT INTO "liteq_stats" VALUES(0,'default','sync','done',1.0);
 INSERT INTO "liteq_stats" VALUES(0,'default','sync','runs',1.0);
-INSERT INTO "liteq_stats" VALUES(0,'default','sync','seconds',4.6117999772832263261e-05);
-INSERT INTO "liteq_stats" VALUES(0,'default','sync','waited',1.789093017578125e-03);
+INSERT INTO "liteq_stats" VALUES(0,'default','sync','seconds',6.85409995639929547905e-05);
+INSERT INTO "liteq_stats" VALUES(0,'default','sync','waited',3.2253265380859375e-03);
 INSERT INTO "liteq_stats" VALUES(0,'default','sync','within 0.005',1.0);
 INSERT INTO "liteq_stats" VALUES(1772452800,'','','done',5.0);
 INSERT INTO "liteq_stats" VALUES(1772452800,'','','failed',4.0);
 INSERT INTO "liteq_stats" VALUES(1772452800,'','','runs',9.0);
-INSERT INTO "liteq_stats" VALUES(1772452800,'','','waited',2.4183750152587890625e-02);
+INSERT INTO "liteq_stats" VALUES(1772452800,'','','waited',1.348018646240234375e-02);
 CREATE TABLE liteq_steps (
     job INTEGER NOT NULL,
     name TEXT NOT NULL,
@@ -222,7 +222,7 @@ CREATE TABLE liteq_steps (
     result TEXT,
     PRIMARY KEY (job, name)
 );
-INSERT INTO "liteq_steps" VALUES(16,'charge',1.77245283015930843355e+09,'{"~tuple":["charged in attempt",1]}');
+INSERT INTO "liteq_steps" VALUES(16,'charge',1.77245283003616809847e+09,'{"~tuple":["charged in attempt",1]}');
 CREATE TABLE liteq_tags (
     job INTEGER NOT NULL,
     tag TEXT NOT NULL,
@@ -241,32 +241,32 @@ CREATE TABLE liteq_task_stats (
 ) WITHOUT ROWID;
 INSERT INTO "liteq_task_stats" VALUES(1772452800,'doomed','dead',1.0);
 INSERT INTO "liteq_task_stats" VALUES(1772452800,'doomed','failed',2.0);
-INSERT INTO "liteq_task_stats" VALUES(1772452800,'doomed','ran #11',1.0);
-INSERT INTO "liteq_task_stats" VALUES(1772452800,'doomed','ran #9',1.0);
+INSERT INTO "liteq_task_stats" VALUES(1772452800,'doomed','ran #14',1.0);
+INSERT INTO "liteq_task_stats" VALUES(1772452800,'doomed','ran #19',1.0);
 INSERT INTO "liteq_task_stats" VALUES(1772452800,'doomed','runs',2.0);
 INSERT INTO "liteq_task_stats" VALUES(1772452800,'doomed','waited #0',1.0);
-INSERT INTO "liteq_task_stats" VALUES(1772452800,'doomed','waited #23',1.0);
+INSERT INTO "liteq_task_stats" VALUES(1772452800,'doomed','waited #17',1.0);
 INSERT INTO "liteq_task_stats" VALUES(1772452800,'echo','ran #0',2.0);
-INSERT INTO "liteq_task_stats" VALUES(1772452800,'echo','ran #6',1.0);
+INSERT INTO "liteq_task_stats" VALUES(1772452800,'echo','ran #8',1.0);
 INSERT INTO "liteq_task_stats" VALUES(1772452800,'echo','runs',3.0);
 INSERT INTO "liteq_task_stats" VALUES(1772452800,'echo','waited #0',1.0);
 INSERT INTO "liteq_task_stats" VALUES(1772452800,'echo','waited #13',1.0);
-INSERT INTO "liteq_task_stats" VALUES(1772452800,'echo','waited #15',1.0);
+INSERT INTO "liteq_task_stats" VALUES(1772452800,'echo','waited #17',1.0);
 INSERT INTO "liteq_task_stats" VALUES(1772452800,'export','dead',1.0);
 INSERT INTO "liteq_task_stats" VALUES(1772452800,'export','failed',1.0);
-INSERT INTO "liteq_task_stats" VALUES(1772452800,'export','ran #9',1.0);
+INSERT INTO "liteq_task_stats" VALUES(1772452800,'export','ran #15',1.0);
 INSERT INTO "liteq_task_stats" VALUES(1772452800,'export','runs',1.0);
-INSERT INTO "liteq_task_stats" VALUES(1772452800,'export','waited #22',1.0);
+INSERT INTO "liteq_task_stats" VALUES(1772452800,'export','waited #16',1.0);
 INSERT INTO "liteq_task_stats" VALUES(1772452800,'flaky','failed',1.0);
-INSERT INTO "liteq_task_stats" VALUES(1772452800,'flaky','ran #25',1.0);
+INSERT INTO "liteq_task_stats" VALUES(1772452800,'flaky','ran #18',1.0);
 INSERT INTO "liteq_task_stats" VALUES(1772452800,'flaky','runs',1.0);
-INSERT INTO "liteq_task_stats" VALUES(1772452800,'flaky','waited #25',1.0);
-INSERT INTO "liteq_task_stats" VALUES(1772452800,'ship','ran #7',1.0);
+INSERT INTO "liteq_task_stats" VALUES(1772452800,'flaky','waited #21',1.0);
+INSERT INTO "liteq_task_stats" VALUES(1772452800,'ship','ran #9',1.0);
 INSERT INTO "liteq_task_stats" VALUES(1772452800,'ship','runs',1.0);
-INSERT INTO "liteq_task_stats" VALUES(1772452800,'ship','waited #20',1.0);
+INSERT INTO "liteq_task_stats" VALUES(1772452800,'ship','waited #15',1.0);
 INSERT INTO "liteq_task_stats" VALUES(1772452800,'sync','ran #0',1.0);
 INSERT INTO "liteq_task_stats" VALUES(1772452800,'sync','runs',1.0);
-INSERT INTO "liteq_task_stats" VALUES(1772452800,'sync','waited #17',1.0);
+INSERT INTO "liteq_task_stats" VALUES(1772452800,'sync','waited #21',1.0);
 CREATE TABLE liteq_waits (
     job INTEGER NOT NULL,
     kind TEXT NOT NULL,
@@ -290,7 +290,7 @@ CREATE TABLE liteq_workers (
     profile TEXT NOT NULL,
     edition TEXT NOT NULL DEFAULT '' -- A digest of the schedules that it declares.
 , announces INTEGER NOT NULL DEFAULT 0);
-INSERT INTO "liteq_workers" VALUES('0258afcbab45a1',1,1.77245283012665939327e+09,1.77245283012665939327e+09,60.0,1,'{"host":"example","pid":28498,"concurrency":10,"queues":null,"tasks":["doomed","echo","export","flaky","fulfil","pinned","reindex","ship","sync","total"],"isolated_slots":[],"limits":{"sync":"9f4228a3a1995282"},"renamed":{},"unique":["reindex"],"batches":{},"need_version_2":[]}','',0);
+INSERT INTO "liteq_workers" VALUES('619f125db3ea09',1,1.77245283002887225147e+09,1.77245283002887225147e+09,60.0,1,'{"host":"example","pid":10234,"concurrency":10,"queues":null,"tasks":["doomed","echo","export","flaky","fulfil","pinned","reindex","ship","sync","total"],"isolated_slots":[],"limits":{"sync":"4afdcb0618b5878a"},"renamed":{},"unique":["reindex"],"batches":{},"need_version_2":[]}','',0);
 CREATE INDEX liteq_jobs_running ON liteq_jobs (worker) WHERE stage = 'running';
 CREATE INDEX liteq_jobs_delayed ON liteq_jobs (due_at, queue) WHERE stage = 'delayed';
 CREATE INDEX liteq_jobs_parked ON liteq_jobs (queue) WHERE stage = 'held' OR stage = 'blocked';
@@ -312,6 +312,9 @@ CREATE INDEX liteq_schedules_revised ON liteq_schedules (revision);
 CREATE INDEX liteq_jobs_ready
     ON liteq_jobs (queue, task, pin, priority DESC, coalesce(turn, due_at, enqueued_at))
     WHERE stage = 'ready';
+CREATE INDEX liteq_jobs_urgent
+    ON liteq_jobs (queue, task, pin, priority DESC, coalesce(turn, due_at, enqueued_at))
+    WHERE priority > 0 AND stage = 'ready';
 CREATE INDEX liteq_jobs_held
     ON liteq_jobs (gate, priority DESC, coalesce(turn, due_at, enqueued_at))
     WHERE stage = 'held' AND gate IS NOT NULL;

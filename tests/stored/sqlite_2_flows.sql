@@ -82,25 +82,25 @@ CREATE TABLE liteq_jobs (
     result TEXT,
     payload TEXT NOT NULL
 , turn REAL, progress_message TEXT, by_length INTEGER);
-INSERT INTO "liteq_jobs" VALUES(1,'blocked','publish','default',0,0,NULL,NULL,1063556296,0,0,0,'60ba2d39302ddc',0,0,0,0,1.77245280000087881088e+09,1.77245280000087881088e+09,NULL,NULL,1.77245280018046426776e+09,NULL,NULL,NULL,NULL,'{"regardless":true,"tags":["doc:7","eu"]}',NULL,'[[],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(2,'delayed','nap','default',0,0,NULL,NULL,405292849,0,0,0,'60ba2d39302ddc',0,0,0,0,1.7724528000015773773e+09,1.7724528000015773773e+09,1.77246000012017703058e+09,NULL,1.77245280011503982542e+09,NULL,NULL,NULL,NULL,NULL,NULL,'[[],{}]',1.77246000012017703058e+09,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(3,'blocked','collect','default',0,0,NULL,NULL,598384643,0,0,0,'60ba2d39302ddc',0,0,0,0,1.77245280000192451477e+09,1.77245280000192451477e+09,NULL,NULL,1.77245280013031268119e+09,NULL,NULL,NULL,NULL,'{"regardless":true}',NULL,'[[],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(4,'delayed','refresh','default',0,0,NULL,'e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855	earlier',334876100,1,1,0,'60ba2d39302ddc',0,0,0,0,1.77245280001052546501e+09,1.77245280001052546501e+09,1.77245460015464115144e+09,NULL,1772452800.1411,NULL,NULL,NULL,'[{"type":"ConnectionError","message":"try later","traceback":"Traceback (most recent call last):\n  File \"shop.py\", line 80, in flaky\n    raise ConnectionError(\"try later\")\nConnectionError: try later\n","attempt":1,"at":"2026-03-02T12:00:00.154641Z","worker":"60ba2d39302ddc"}]','{"joins_waiting":true}',NULL,'[[],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(5,'done','echo','default',0,0,NULL,NULL,692204640,1,0,0,'60ba2d39302ddc',0,0,0,0,1.77245280010382509228e+09,1.77245280010382509228e+09,NULL,NULL,1.77245280015464115141e+09,1.77245280017091035845e+09,1.77253920017091035846e+09,NULL,NULL,'{"gathered_by":1}','"p1"','[["p1"],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(6,'done','echo','default',0,0,NULL,NULL,341132588,1,0,0,'60ba2d39302ddc',0,0,0,0,1.77245280010382509228e+09,1.77245280010382509228e+09,NULL,NULL,1.77245280017091035845e+09,1.77245280017311716076e+09,1.77253920017311716083e+09,NULL,NULL,'{"gathered_by":1}','"p2"','[["p2"],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(7,'ready','held','held',0,0,NULL,NULL,0,0,0,0,NULL,0,0,0,0,1.77245280013996648789e+09,1.77245280013996648789e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"gathered_by":3}',NULL,'[[1],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(8,'ready','held','held',0,0,NULL,NULL,0,0,0,0,NULL,0,0,0,0,1.77245280013996648789e+09,1.77245280013996648789e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"gathered_by":3}',NULL,'[[2],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(9,'blocked','refresh','default',0,0,NULL,'e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855',0,0,0,0,NULL,0,0,0,0,1.77245280021569871905e+09,1.77245280021569871905e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"joins_waiting":true,"follows":4}',NULL,'[[],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(10,'held','export','default',0,0,'	export	default	0	a',NULL,0,0,0,0,NULL,0,0,0,0,1.77245280021694827082e+09,1.77245280021694827082e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"rule":{"fair":1}}',NULL,'[["a1"],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(11,'held','export','default',0,0,'	export	default	0	a',NULL,0,0,0,0,NULL,0,0,0,0,1.77245280021734094621e+09,1.77245280021734094621e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"rule":{"fair":1}}',NULL,'[["a2"],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(12,'held','export','default',0,0,'	export	default	0	b',NULL,0,0,0,0,NULL,0,0,0,0,1.77245280021759223933e+09,1.77245280021759223933e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"rule":{"fair":1}}',NULL,'[["b1"],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(1,'blocked','publish','default',0,0,NULL,NULL,791789377,0,0,0,'43ad2a73be482c',0,0,0,0,1.77245280000098514553e+09,1.77245280000098514553e+09,NULL,NULL,1.77245280003415393832e+09,NULL,NULL,NULL,NULL,'{"regardless":true,"tags":["doc:7","eu"]}',NULL,'[[],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(2,'delayed','nap','default',0,0,NULL,NULL,257537658,0,0,0,'43ad2a73be482c',0,0,0,0,1.77245280000170230862e+09,1.77245280000170230862e+09,1.77246000002002716063e+09,NULL,1.7724528000183689594e+09,NULL,NULL,NULL,NULL,NULL,NULL,'[[],{}]',1.77246000002002716063e+09,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(3,'blocked','collect','default',0,0,NULL,NULL,800759553,0,0,0,'43ad2a73be482c',0,0,0,0,1.77245280000213646892e+09,1.77245280000213646892e+09,NULL,NULL,1.77245280002054023745e+09,NULL,NULL,NULL,NULL,'{"regardless":true}',NULL,'[[],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(4,'delayed','refresh','default',0,0,NULL,'e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855	earlier',811572893,1,1,0,'43ad2a73be482c',0,0,0,0,1.77245280000251960754e+09,1.77245280000251960754e+09,1.77245460002520608894e+09,NULL,1.77245280002277350427e+09,NULL,NULL,NULL,'[{"type":"ConnectionError","message":"try later","traceback":"Traceback (most recent call last):\n  File \"shop.py\", line 80, in flaky\n    raise ConnectionError(\"try later\")\nConnectionError: try later\n","attempt":1,"at":"2026-03-02T12:00:00.025206Z","worker":"43ad2a73be482c"}]','{"joins_waiting":true}',NULL,'[[],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(5,'done','echo','default',0,0,NULL,NULL,313820669,1,0,0,'43ad2a73be482c',0,0,0,0,1.77245280001679420467e+09,1.77245280001679420467e+09,NULL,NULL,1.77245280002520608905e+09,1.7724528000264713764e+09,1.77253920002647137642e+09,NULL,NULL,'{"gathered_by":1}','"p1"','[["p1"],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(6,'done','echo','default',0,0,NULL,NULL,689447447,1,0,0,'43ad2a73be482c',0,0,0,0,1.77245280001679420467e+09,1.77245280001679420467e+09,NULL,NULL,1.7724528000264713764e+09,1.77245280002814078329e+09,1.77253920002814078331e+09,NULL,NULL,'{"gathered_by":1}','"p2"','[["p2"],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(7,'ready','held','held',0,0,NULL,NULL,0,0,0,0,NULL,0,0,0,0,1.77245280002195405963e+09,1.77245280002195405963e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"gathered_by":3}',NULL,'[[1],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(8,'ready','held','held',0,0,NULL,NULL,0,0,0,0,NULL,0,0,0,0,1.77245280002195405963e+09,1.77245280002195405963e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"gathered_by":3}',NULL,'[[2],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(9,'blocked','refresh','default',0,0,NULL,'e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855',0,0,0,0,NULL,0,0,0,0,1.77245280004472827908e+09,1.77245280004472827908e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"joins_waiting":true,"follows":4}',NULL,'[[],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(10,'held','export','default',0,0,'	export	default	0	a',NULL,0,0,0,0,NULL,0,0,0,0,1.77245280004940414424e+09,1.77245280004940414424e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"rule":{"fair":1}}',NULL,'[["a1"],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(11,'held','export','default',0,0,'	export	default	0	a',NULL,0,0,0,0,NULL,0,0,0,0,1.77245280005022358893e+09,1.77245280005022358893e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"rule":{"fair":1}}',NULL,'[["a2"],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(12,'held','export','default',0,0,'	export	default	0	b',NULL,0,0,0,0,NULL,0,0,0,0,1.77245280005058383938e+09,1.77245280005058383938e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"rule":{"fair":1}}',NULL,'[["b1"],{}]',NULL,NULL,NULL);
 INSERT INTO "liteq_jobs" VALUES(13,'held','call','default',0,0,'call	x
-partner	',NULL,0,0,0,0,NULL,0,0,0,0,1.7724528002307360172e+09,1.7724528002307360172e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"rule":{"running":1,"window":0.0,"computed":true,"also":[{"starts":100,"window":60.0}]}}',NULL,'[["x"],{}]',NULL,NULL,NULL);
+partner	',NULL,0,0,0,0,NULL,0,0,0,0,1.77245280005149579045e+09,1.77245280005149579045e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"rule":{"running":1,"window":0.0,"computed":true,"also":[{"starts":100,"window":60.0}]}}',NULL,'[["x"],{}]',NULL,NULL,NULL);
 INSERT INTO "liteq_jobs" VALUES(14,'held','call','default',0,0,'call	x
-partner	',NULL,0,0,0,0,NULL,0,0,0,0,1.77245280023135375977e+09,1.77245280023135375977e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"rule":{"running":1,"window":0.0,"computed":true,"also":[{"starts":100,"window":60.0}]}}',NULL,'[["x"],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(15,'delayed','index','default',0,0,NULL,'d',0,0,0,0,NULL,1,0,0,0,1.7724528002319922447e+09,1.77245340023246192935e+09,1.77245340023246192935e+09,NULL,NULL,NULL,NULL,NULL,NULL,'{"joins_waiting":true,"debounce":[600.0,6000.0]}',NULL,'[["d2"],{}]',NULL,NULL,1);
-INSERT INTO "liteq_jobs" VALUES(16,'ready','bulk','default',0,0,NULL,NULL,0,0,0,0,NULL,1,0,0,0,1.77245280023310184478e+09,1.77245280023310184478e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'[["i1"],{}]',NULL,NULL,NULL);
-INSERT INTO "liteq_jobs" VALUES(17,'ready','bulk','default',0,0,NULL,NULL,0,0,0,0,NULL,1,0,0,0,1.77245280023337602615e+09,1.77245280023337602615e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'[["i2"],{}]',NULL,NULL,NULL);
+partner	',NULL,0,0,0,0,NULL,0,0,0,0,1.77245280005210590363e+09,1.77245280005210590363e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"rule":{"running":1,"window":0.0,"computed":true,"also":[{"starts":100,"window":60.0}]}}',NULL,'[["x"],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(15,'delayed','index','default',0,0,NULL,'d',0,0,0,0,NULL,1,0,0,0,1.7724528000529439449e+09,1.77245340005358290678e+09,1.77245340005358290678e+09,NULL,NULL,NULL,NULL,NULL,NULL,'{"joins_waiting":true,"debounce":[600.0,6000.0]}',NULL,'[["d2"],{}]',NULL,NULL,1);
+INSERT INTO "liteq_jobs" VALUES(16,'ready','bulk','default',0,0,NULL,NULL,0,0,0,0,NULL,1,0,0,0,1.77245280005445480348e+09,1.77245280005445480348e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'[["i1"],{}]',NULL,NULL,NULL);
+INSERT INTO "liteq_jobs" VALUES(17,'ready','bulk','default',0,0,NULL,NULL,0,0,0,0,NULL,1,0,0,0,1.7724528000547573566e+09,1.7724528000547573566e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'[["i2"],{}]',NULL,NULL,NULL);
 CREATE TABLE liteq_keeps (task TEXT PRIMARY KEY, keep REAL NOT NULL) WITHOUT ROWID;
 CREATE TABLE liteq_lines (
     line TEXT NOT NULL PRIMARY KEY,
@@ -124,16 +124,16 @@ INSERT INTO "liteq_meta" VALUES('driver','apsw');
 INSERT INTO "liteq_meta" VALUES('key_function call','69bafa28ac33e442 0');
 INSERT INTO "liteq_meta" VALUES('key_function export','0527b06fedaa7a8b 0');
 INSERT INTO "liteq_meta" VALUES('oldest_code','1');
-INSERT INTO "liteq_meta" VALUES('store_id','30be69989be3436844e1cf3f3ae53772');
+INSERT INTO "liteq_meta" VALUES('store_id','92412cf21b8bd8ce57acf3c9dab37de0');
 INSERT INTO "liteq_meta" VALUES('version','2');
 CREATE TABLE liteq_nudges (id INTEGER PRIMARY KEY, due_at REAL NOT NULL, gate TEXT, job INTEGER, after_parent INTEGER);
-INSERT INTO "liteq_nudges" VALUES(1,1.77245280021569871905e+09,NULL,9,NULL);
-INSERT INTO "liteq_nudges" VALUES(2,1.77245280021694827082e+09,'	export	default	0	a',NULL,NULL);
-INSERT INTO "liteq_nudges" VALUES(3,1.77245280021734094621e+09,'	export	default	0	a',NULL,NULL);
-INSERT INTO "liteq_nudges" VALUES(4,1.77245280021759223933e+09,'	export	default	0	b',NULL,NULL);
-INSERT INTO "liteq_nudges" VALUES(5,1.7724528002307360172e+09,'call	x
+INSERT INTO "liteq_nudges" VALUES(1,1.77245280004472827908e+09,NULL,9,NULL);
+INSERT INTO "liteq_nudges" VALUES(2,1.77245280004940414424e+09,'	export	default	0	a',NULL,NULL);
+INSERT INTO "liteq_nudges" VALUES(3,1.77245280005022358893e+09,'	export	default	0	a',NULL,NULL);
+INSERT INTO "liteq_nudges" VALUES(4,1.77245280005058383938e+09,'	export	default	0	b',NULL,NULL);
+INSERT INTO "liteq_nudges" VALUES(5,1.77245280005149579045e+09,'call	x
 partner	',NULL,NULL);
-INSERT INTO "liteq_nudges" VALUES(6,1.77245280023135375977e+09,'call	x
+INSERT INTO "liteq_nudges" VALUES(6,1.77245280005210590363e+09,'call	x
 partner	',NULL,NULL);
 CREATE TABLE liteq_paused_queues (queue TEXT PRIMARY KEY) WITHOUT ROWID;
 INSERT INTO "liteq_paused_queues" VALUES('held');
@@ -156,7 +156,7 @@ CREATE TABLE liteq_schedules (
     skipped INTEGER NOT NULL,
     revision INTEGER NOT NULL DEFAULT 0
 , lateness REAL NOT NULL DEFAULT 0, planned_at REAL NOT NULL DEFAULT 0);
-INSERT INTO "liteq_schedules" VALUES('digest:42',1,'cron 0 8 * * * Asia/Tokyo','{"job":{"task":"echo","queue":"default","priority":0,"payload":"[[42],{}]","pin":0,"extras":{"schedule":"digest:42"},"simple":true,"delay":0.0,"run_at":null,"expires_in":null,"expires_at":null,"gate":null,"unique_key":null},"catch_up":"latest","overlap":"skip","jitter":0.0}','store',1772492400.0,0,NULL,NULL,0,0,0.0,1.77245280024326705937e+09);
+INSERT INTO "liteq_schedules" VALUES('digest:42',1,'cron 0 8 * * * Asia/Tokyo','{"job":{"task":"echo","queue":"default","priority":0,"payload":"[[42],{}]","pin":0,"extras":{"schedule":"digest:42"},"simple":true,"delay":0.0,"run_at":null,"expires_in":null,"expires_at":null,"gate":null,"unique_key":null},"catch_up":"latest","overlap":"skip","jitter":0.0}','store',1772492400.0,0,NULL,NULL,0,0,0.0,1.77245280005589246749e+09);
 CREATE TABLE liteq_signals (
     job INTEGER NOT NULL,
     number INTEGER NOT NULL,
@@ -167,7 +167,7 @@ CREATE TABLE liteq_signals (
     body TEXT,
     PRIMARY KEY (job, number)
 );
-INSERT INTO "liteq_signals" VALUES(1,1,'note','once',1.77245280021485066414e+09,0,'{"by":"editor"}');
+INSERT INTO "liteq_signals" VALUES(1,1,'note','once',1.77245280000344490999e+09,0,'{"by":"editor"}');
 CREATE TABLE liteq_starts (id INTEGER PRIMARY KEY, gate TEXT NOT NULL, until REAL NOT NULL, counted_at REAL);
 CREATE TABLE liteq_stats (
     period INTEGER NOT NULL,
@@ -179,33 +179,33 @@ CREATE TABLE liteq_stats (
 ) WITHOUT ROWID;
 INSERT INTO "liteq_stats" VALUES(0,'default','collect','released',1.0);
 INSERT INTO "liteq_stats" VALUES(0,'default','collect','runs',1.0);
-INSERT INTO "liteq_stats" VALUES(0,'default','collect','seconds',0.00969054999995933);
-INSERT INTO "liteq_stats" VALUES(0,'default','collect','waited',1.28388166427612304687e-01);
-INSERT INTO "liteq_stats" VALUES(0,'default','collect','within 0.025',1.0);
+INSERT INTO "liteq_stats" VALUES(0,'default','collect','seconds',1.0699619997467380017e-03);
+INSERT INTO "liteq_stats" VALUES(0,'default','collect','waited',1.84037685394287109375e-02);
+INSERT INTO "liteq_stats" VALUES(0,'default','collect','within 0.005',1.0);
 INSERT INTO "liteq_stats" VALUES(0,'default','echo','done',2.0);
 INSERT INTO "liteq_stats" VALUES(0,'default','echo','runs',2.0);
-INSERT INTO "liteq_stats" VALUES(0,'default','echo','seconds',1.10051999854476889595e-04);
-INSERT INTO "liteq_stats" VALUES(0,'default','echo','waited',1.17901325225830078125e-01);
+INSERT INTO "liteq_stats" VALUES(0,'default','echo','seconds',9.30259993765503168106e-05);
+INSERT INTO "liteq_stats" VALUES(0,'default','echo','waited',1.80890560150146484375e-02);
 INSERT INTO "liteq_stats" VALUES(0,'default','echo','within 0.005',2.0);
 INSERT INTO "liteq_stats" VALUES(0,'default','nap','released',1.0);
 INSERT INTO "liteq_stats" VALUES(0,'default','nap','runs',1.0);
-INSERT INTO "liteq_stats" VALUES(0,'default','nap','seconds',5.74552999751176685094e-04);
-INSERT INTO "liteq_stats" VALUES(0,'default','nap','waited',1.134624481201171875e-01);
+INSERT INTO "liteq_stats" VALUES(0,'default','nap','seconds',5.59227999474387615919e-04);
+INSERT INTO "liteq_stats" VALUES(0,'default','nap','waited',1.66666507720947265625e-02);
 INSERT INTO "liteq_stats" VALUES(0,'default','nap','within 0.005',1.0);
 INSERT INTO "liteq_stats" VALUES(0,'default','publish','released',2.0);
 INSERT INTO "liteq_stats" VALUES(0,'default','publish','runs',2.0);
-INSERT INTO "liteq_stats" VALUES(0,'default','publish','seconds',1.71709299997928610537e-02);
-INSERT INTO "liteq_stats" VALUES(0,'default','publish','waited',5.61916828155517578125e-02);
-INSERT INTO "liteq_stats" VALUES(0,'default','publish','within 0.025',2.0);
+INSERT INTO "liteq_stats" VALUES(0,'default','publish','seconds',5.38796900036686565726e-03);
+INSERT INTO "liteq_stats" VALUES(0,'default','publish','waited',1.27890110015869140625e-02);
+INSERT INTO "liteq_stats" VALUES(0,'default','publish','within 0.005',2.0);
 INSERT INTO "liteq_stats" VALUES(0,'default','refresh','failed',1.0);
 INSERT INTO "liteq_stats" VALUES(0,'default','refresh','runs',1.0);
-INSERT INTO "liteq_stats" VALUES(0,'default','refresh','seconds',1.13731800001914962194e-03);
-INSERT INTO "liteq_stats" VALUES(0,'default','refresh','waited',1.30574464797973632812e-01);
+INSERT INTO "liteq_stats" VALUES(0,'default','refresh','seconds',1.09824199898866936564e-03);
+INSERT INTO "liteq_stats" VALUES(0,'default','refresh','waited',2.02538967132568359375e-02);
 INSERT INTO "liteq_stats" VALUES(0,'default','refresh','within 0.005',1.0);
 INSERT INTO "liteq_stats" VALUES(1772452800,'','','done',2.0);
 INSERT INTO "liteq_stats" VALUES(1772452800,'','','failed',1.0);
 INSERT INTO "liteq_stats" VALUES(1772452800,'','','runs',7.0);
-INSERT INTO "liteq_stats" VALUES(1772452800,'','','waited',0.546518087387085);
+INSERT INTO "liteq_stats" VALUES(1772452800,'','','waited',8.62023830413818359375e-02);
 CREATE TABLE liteq_steps (
     job INTEGER NOT NULL,
     name TEXT NOT NULL,
@@ -213,7 +213,7 @@ CREATE TABLE liteq_steps (
     result TEXT,
     PRIMARY KEY (job, name)
 );
-INSERT INTO "liteq_steps" VALUES(1,'began',1.77245280010250520711e+09,'1');
+INSERT INTO "liteq_steps" VALUES(1,'began',1.77245280001537823671e+09,'1');
 CREATE TABLE liteq_tags (
     job INTEGER NOT NULL,
     tag TEXT NOT NULL,
@@ -228,25 +228,25 @@ CREATE TABLE liteq_task_stats (
     value REAL NOT NULL,
     PRIMARY KEY (period, task, name)
 ) WITHOUT ROWID;
-INSERT INTO "liteq_task_stats" VALUES(1772452800,'collect','ran #27',1.0);
+INSERT INTO "liteq_task_stats" VALUES(1772452800,'collect','ran #14',1.0);
 INSERT INTO "liteq_task_stats" VALUES(1772452800,'collect','runs',1.0);
-INSERT INTO "liteq_task_stats" VALUES(1772452800,'collect','waited #42',1.0);
+INSERT INTO "liteq_task_stats" VALUES(1772452800,'collect','waited #31',1.0);
 INSERT INTO "liteq_task_stats" VALUES(1772452800,'echo','ran #0',2.0);
 INSERT INTO "liteq_task_stats" VALUES(1772452800,'echo','runs',2.0);
-INSERT INTO "liteq_task_stats" VALUES(1772452800,'echo','waited #36',1.0);
-INSERT INTO "liteq_task_stats" VALUES(1772452800,'echo','waited #38',1.0);
-INSERT INTO "liteq_task_stats" VALUES(1772452800,'nap','ran #11',1.0);
+INSERT INTO "liteq_task_stats" VALUES(1772452800,'echo','waited #26',1.0);
+INSERT INTO "liteq_task_stats" VALUES(1772452800,'echo','waited #27',1.0);
+INSERT INTO "liteq_task_stats" VALUES(1772452800,'nap','ran #10',1.0);
 INSERT INTO "liteq_task_stats" VALUES(1772452800,'nap','runs',1.0);
-INSERT INTO "liteq_task_stats" VALUES(1772452800,'nap','waited #41',1.0);
-INSERT INTO "liteq_task_stats" VALUES(1772452800,'publish','ran #25',1.0);
-INSERT INTO "liteq_task_stats" VALUES(1772452800,'publish','ran #27',1.0);
+INSERT INTO "liteq_task_stats" VALUES(1772452800,'nap','waited #30',1.0);
+INSERT INTO "liteq_task_stats" VALUES(1772452800,'publish','ran #17',1.0);
+INSERT INTO "liteq_task_stats" VALUES(1772452800,'publish','ran #21',1.0);
 INSERT INTO "liteq_task_stats" VALUES(1772452800,'publish','runs',2.0);
-INSERT INTO "liteq_task_stats" VALUES(1772452800,'publish','waited #25',1.0);
-INSERT INTO "liteq_task_stats" VALUES(1772452800,'publish','waited #36',1.0);
+INSERT INTO "liteq_task_stats" VALUES(1772452800,'publish','waited #15',1.0);
+INSERT INTO "liteq_task_stats" VALUES(1772452800,'publish','waited #28',1.0);
 INSERT INTO "liteq_task_stats" VALUES(1772452800,'refresh','failed',1.0);
-INSERT INTO "liteq_task_stats" VALUES(1772452800,'refresh','ran #15',1.0);
+INSERT INTO "liteq_task_stats" VALUES(1772452800,'refresh','ran #14',1.0);
 INSERT INTO "liteq_task_stats" VALUES(1772452800,'refresh','runs',1.0);
-INSERT INTO "liteq_task_stats" VALUES(1772452800,'refresh','waited #42',1.0);
+INSERT INTO "liteq_task_stats" VALUES(1772452800,'refresh','waited #31',1.0);
 CREATE TABLE liteq_waits (
     job INTEGER NOT NULL,
     kind TEXT NOT NULL,
@@ -260,10 +260,10 @@ CREATE TABLE liteq_waits (
     result TEXT, by_length INTEGER,
     PRIMARY KEY (job, kind, name, number)
 );
-INSERT INTO "liteq_waits" VALUES(1,'gather','render',0,1.77245280010382509228e+09,1.77245280018205690381e+09,NULL,1.77245280018205690381e+09,0,NULL,1);
-INSERT INTO "liteq_waits" VALUES(2,'sleep','embargo',0,1.77245280012017703049e+09,1.77245280012017703049e+09,1.77246000012017703058e+09,NULL,0,NULL,1);
-INSERT INTO "liteq_waits" VALUES(3,'gather','parts',0,1.77245280013996648789e+09,1.77245280013996648789e+09,NULL,NULL,0,NULL,1);
-INSERT INTO "liteq_waits" VALUES(1,'receive','approval',0,1.77245280018734145165e+09,1.77245280018734145165e+09,NULL,NULL,0,NULL,1);
+INSERT INTO "liteq_waits" VALUES(1,'gather','render',0,1.77245280001679420467e+09,1772452800.03587,NULL,1772452800.03587,0,NULL,1);
+INSERT INTO "liteq_waits" VALUES(2,'sleep','embargo',0,1.77245280002002716067e+09,1.77245280002002716067e+09,1.77246000002002716063e+09,NULL,0,NULL,1);
+INSERT INTO "liteq_waits" VALUES(3,'gather','parts',0,1.77245280002195405963e+09,1.77245280002195405963e+09,NULL,NULL,0,NULL,1);
+INSERT INTO "liteq_waits" VALUES(1,'receive','approval',0,1.77245280003633046148e+09,1.77245280003633046148e+09,NULL,NULL,0,NULL,1);
 CREATE TABLE liteq_workers (
     id TEXT PRIMARY KEY,
     slot INTEGER,
@@ -295,6 +295,9 @@ CREATE INDEX liteq_schedules_revised ON liteq_schedules (revision);
 CREATE INDEX liteq_jobs_ready
     ON liteq_jobs (queue, task, pin, priority DESC, coalesce(turn, due_at, enqueued_at))
     WHERE stage = 'ready';
+CREATE INDEX liteq_jobs_urgent
+    ON liteq_jobs (queue, task, pin, priority DESC, coalesce(turn, due_at, enqueued_at))
+    WHERE priority > 0 AND stage = 'ready';
 CREATE INDEX liteq_jobs_held
     ON liteq_jobs (gate, priority DESC, coalesce(turn, due_at, enqueued_at))
     WHERE stage = 'held' AND gate IS NOT NULL;

@@ -67,6 +67,15 @@ def test_among_many_tasks_one_counts_as_just_seen_for_longer(app, monkeypatch, t
     assert ("task0" in seen) == is_quick
 
 
+@pytest.mark.parametrize(("seconds", "most"), [(0.005, 500), (0.03, 333), (3, 100)])
+def test_a_claim_that_takes_long_makes_the_next_smaller(app, echo, seconds, most):
+    attempt, _ = intake.admit(app._core, Claim(1, 1, echo.name, "q", "[]", 0, 0, 0, 0))
+    seen = prefetch.Prefetch(500)
+    seen.note_claim(10, 60)  # It says nothing of the cost of a job.
+    seen.note_claim(500, seconds)
+    assert seen.count([(attempt, 0.0)] * 500) == most
+
+
 def test_prefetch_0_claims_nothing_ahead(app, echo, claim_sizes):
     app.enqueue_many(echo.prepare() for _ in range(100))
     burst(app, concurrency=3, prefetch=0)

@@ -1,6 +1,7 @@
 """The statements that run for every job: insert, claim and success."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -35,23 +36,35 @@ INSERT_MANY = f"""WITH clock AS MATERIALIZED (SELECT {CLOCK} + $7 AS now), made 
 
 _KEY = f"-priority, {claims.PLACE}, id"
 _READY = "FROM liteq_jobs WHERE stage = 'ready'"
-_HEAD = f"SELECT queue, task, pin, {_KEY} {_READY} {{}} ORDER BY queue, task, pin, {_KEY} LIMIT 1"
+_FIRST = f"SELECT queue, task, pin, {_KEY} {_READY} {{}} ORDER BY queue, task, pin, {{}} LIMIT 1"
+# Only the index of urgent jobs has this order, so no statistics can lead to a scan of the others.
+_URGENT_ORDER = f"priority DESC, {claims.PLACE}, id"
 
-# $1 tasks, $2 pins. It steps from lane to lane. The `IS TRUE` has the list of tasks hashed.
-_WALK = f"""WITH RECURSIVE lanes (queue, task, pin, rank, place, id) AS (
-    {{}} UNION ALL SELECT next.* FROM lanes, LATERAL ({_HEAD}) AS next
-) SELECT rank, place, id, queue, task, pin FROM lanes
-WHERE task IN (SELECT unnest(string_to_array($1, chr(10)))) IS TRUE
-    AND pin = ANY(string_to_array($2, chr(10))::int[])
-    AND queue NOT IN (SELECT queue FROM liteq_paused_queues)""".format
-WALK_ALL = _WALK(
-    f"({_HEAD.format('')})", "AND (queue, task, pin) > (lanes.queue, lanes.task, lanes.pin)"
-)
-WALK_SOME = _WALK(  # $3 queues.
-    f"""SELECT first.* FROM unnest(string_to_array($3, chr(10))) AS served,
-        LATERAL ({_HEAD.format("AND queue = served")}) AS first""",
-    "AND queue = lanes.queue AND (task, pin) > (lanes.task, lanes.pin)",
-)
+
+@cache
+def _walk(*, some_queues: bool, urgent: bool) -> str:
+    """$1 tasks, $2 pins, $3 any queues. It steps from lane to lane."""
+
+    def head(condition: str) -> str:
+        if urgent:
+            return _FIRST.format(f"AND priority > 0 {condition}", _URGENT_ORDER)
+        return _FIRST.format(condition, _KEY)
+
+    if some_queues:
+        start = f"""SELECT first.* FROM unnest(string_to_array($3, chr(10))) AS served,
+            LATERAL ({head("AND queue = served")}) AS first"""
+        step = head("AND queue = lanes.queue AND (task, pin) > (lanes.task, lanes.pin)")
+    else:
+        start = f"({head('')})"
+        step = head("AND (queue, task, pin) > (lanes.queue, lanes.task, lanes.pin)")
+    # The `IS TRUE` has the list of tasks hashed.
+    return f"""WITH RECURSIVE lanes (queue, task, pin, rank, place, id) AS (
+        {start} UNION ALL SELECT next.* FROM lanes, LATERAL ({step}) AS next
+    ) SELECT rank, place, id, queue, task, pin FROM lanes
+    WHERE task IN (SELECT unnest(string_to_array($1, chr(10)))) IS TRUE
+        AND pin = ANY(string_to_array($2, chr(10))::int[])
+        AND queue NOT IN (SELECT queue FROM liteq_paused_queues)"""
+
 
 # A scan starts at the remembered head. Before that lie the entries of jobs that were claimed, which
 # an old snapshot can keep in the index for as long as it is open.
@@ -148,12 +161,10 @@ class LaneReader:
     def now(self) -> float:
         return self._tx.now
 
-    def walk(self, claim_filter: ClaimFilter) -> list[Head]:
+    def walk(self, claim_filter: ClaimFilter, *, urgent: bool) -> list[Head]:
         served = ["\n".join(claim_filter.tasks), "\n".join(map(str, claim_filter.pins))]
-        if claim_filter.queues is None:
-            rows = self._tx.run(WALK_ALL, *served)
-        else:
-            rows = self._tx.run(WALK_SOME, *served, "\n".join(claim_filter.queues))
+        queues = [] if claim_filter.queues is None else ["\n".join(claim_filter.queues)]
+        rows = self._tx.run(_walk(some_queues=bool(queues), urgent=urgent), *served, *queues)
         return [(row[0], row[1], row[2], row[3:]) for row in rows]
 
     def read(self, parts: Parts) -> list[list[Entry]]:

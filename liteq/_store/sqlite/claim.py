@@ -19,15 +19,17 @@ INSERT = """INSERT INTO liteq_jobs
 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7)"""
 
 _READY = "FROM liteq_jobs AS job INDEXED BY liteq_jobs_ready WHERE stage = 'ready'"
+_URGENT = "FROM liteq_jobs INDEXED BY liteq_jobs_urgent WHERE stage = 'ready' AND priority > 0"
 _IN_LINE = f"priority DESC, {claims.PLACE}, id"
 _KEY = f"-priority, {claims.PLACE} + 0, id"  # A damaged row may hold text.
 
 # SQLite seeks to a row value with >= but scans past its equals with >. So ask for the next pin.
 # Names travel as bytes (a CAST back would spoil the seek), so that a damaged one stops no claim.
-NEXT_LANE = f"""SELECT CAST(queue AS BLOB), CAST(task AS BLOB), pin, {_KEY} {_READY}
+_NEXT = f"""SELECT CAST(queue AS BLOB), CAST(task AS BLOB), pin, {_KEY} {{}}
     AND (queue, task, pin) >= (? || '', ? || '', ? + 1)
     AND typeof(queue) = 'text' AND typeof(task) = 'text' AND typeof(pin) = 'integer'
-ORDER BY queue, task, pin, {_IN_LINE} LIMIT 1"""
+ORDER BY queue, task, pin, {_IN_LINE} LIMIT 1""".format
+NEXT_LANE, NEXT_URGENT_LANE = _NEXT(_READY), _NEXT(_URGENT)
 
 _FRONT = f"""SELECT {_KEY}, {{}} {_READY}
     AND queue = ? AND task = ? AND pin = ? ORDER BY {_IN_LINE} LIMIT ? OFFSET ?""".format
@@ -91,11 +93,12 @@ class LaneReader:
         paused = self._execute("SELECT CAST(queue AS BLOB) FROM liteq_paused_queues").fetchall()
         self._paused = {queue.decode(errors="replace") for (queue,) in paused}
 
-    def walk(self, claim_filter: ClaimFilter) -> list[Head]:
+    def walk(self, claim_filter: ClaimFilter, *, urgent: bool) -> list[Head]:
+        query = NEXT_URGENT_LANE if urgent else NEXT_LANE
         heads: list[Head] = []
         queues = None if claim_filter.queues is None else sorted(claim_filter.queues)
         after: tuple[Any, Any, int] = (queues[0] if queues else "", "", -1)
-        while rows := self._execute(NEXT_LANE, after).fetchall():
+        while rows := self._execute(query, after).fetchall():
             [(queue, task, pin, rank, place, job_id)] = rows
             after = (queue, task, pin)
             queue, task = queue.decode(errors="replace"), task.decode(errors="replace")

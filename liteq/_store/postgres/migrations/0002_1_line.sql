@@ -7,6 +7,9 @@ DROP INDEX liteq_jobs_ready;
 CREATE INDEX liteq_jobs_ready
     ON liteq_jobs (queue, task, pin, (-priority), coalesce(turn, due_at, enqueued_at), id)
     WHERE stage = 'ready';
+CREATE INDEX liteq_jobs_urgent
+    ON liteq_jobs (queue, task, pin, priority DESC, coalesce(turn, due_at, enqueued_at), id)
+    WHERE priority > 0 AND stage = 'ready';
 CREATE INDEX liteq_jobs_held
     ON liteq_jobs (gate, priority DESC, coalesce(turn, due_at, enqueued_at), id)
     WHERE stage = 'held' AND gate IS NOT NULL;
