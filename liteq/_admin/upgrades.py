@@ -26,6 +26,9 @@ def old_workers(core: Core, workers: list[WorkerInfo]) -> Iterator[Check]:
             f"{counted(len(old), 'worker')} of an earlier release may mishandle {_some(uses)}.",
             f"Upgrade liteq there, and restart {_some([reach.process_of(w) for w in old])}.",
         )
+    else:
+        detail = f"{counted(len(old), 'worker')} of an earlier release"
+        yield Check("old workers", "ok", f"{detail}, so use none of the newer features yet")
 
 
 def _some(names: list[str]) -> str:

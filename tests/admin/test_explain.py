@@ -4,6 +4,7 @@ from threading import Event
 
 import liteq
 from tests.support.helpers import wait_for
+from tests.support.manual_worker import ManualWorker
 from tests.support.shop import reaches, stock, working
 
 
@@ -58,6 +59,14 @@ def test_an_isolated_worker(app, monkeypatch):
     monkeypatch.setenv("LITEQ_ISOLATED_WORKERS", "1")
     with working(app) as hold:
         assert list(why(app, hold.enqueue())) == ["isolated"]
+
+
+def test_a_rate_that_ready_jobs_use_up_names_them_and_no_time(app):
+    ping = app.task(name="ping", limit=liteq.Limit(rate="2/s"))(lambda: None)
+    first, second, third = (ping.enqueue() for _ in range(3))
+    ManualWorker(app).advance()
+    holders = f"2 ready. The places are taken by job {first.id}, job {second.id}."
+    assert holders in why(app, third)["limit"]
 
 
 def test_limits_backoff_and_timeouts(app):

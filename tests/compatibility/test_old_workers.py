@@ -8,8 +8,12 @@ from tests.support.helpers import wait_for
 from tests.support.workers import quiet_worker
 
 
+def checks(app, level):
+    return [c for c in app.admin.doctor() if (c.name, c.level) == ("old workers", level)]
+
+
 def warnings(app):
-    return [check for check in app.admin.doctor() if check.name == "old workers"]
+    return checks(app, "warn")
 
 
 def test_the_doctor_names_the_worker_and_what_is_new(project, dsn):
@@ -19,6 +23,7 @@ def test_the_doctor_names_the_worker_and_what_is_new(project, dsn):
     old = project.worker(env=released.environment())
     operator.ref("old").enqueue().result(30)
     assert warnings(operator) == []
+    assert "1 worker of an earlier release" in checks(operator, "ok")[0].detail
 
     with closing(liteq.App(dsn)) as new:
         turns = new.task(lambda tenant: None, name="turns", fair=lambda tenant: tenant)
@@ -30,7 +35,8 @@ def test_the_doctor_names_the_worker_and_what_is_new(project, dsn):
         new.schedule("digest", turns.prepare("a"), every=3600)
 
     [check] = warnings(operator)
-    assert (check.level, f"process {old.pid} " in check.remedy) == ("warn", True)
+    assert f"process {old.pid} " in check.remedy
     assert "jobs under flow control, schedules made at run time" in check.detail
     old.terminate()
     wait_for(lambda: not warnings(operator))
+    assert checks(operator, "ok") == []
