@@ -63,6 +63,46 @@ def test_one_place_goes_by_priority_and_then_age(app):
     assert ManualWorker(app).drain() == [[job.id] for job in (urgent, *jobs)]
 
 
+SHAPES = {
+    "running": [Limit(running=3)],
+    "rate": [Limit(rate="3/hour")],
+    "several": [Limit(running=3), Limit(rate="3/hour"), Limit(running=9, key=by_account)],
+}
+
+
+@pytest.mark.parametrize("fair", [None, lambda account: account], ids=["", "fair"])
+@pytest.mark.parametrize("limits", SHAPES.values(), ids=SHAPES)
+def test_a_ready_job_gives_its_place_to_a_higher_priority(app, echo, limits, fair):
+    work = app.task(name="work", limit=limits, fair=fair)(by_account)
+    worker = ManualWorker(app)
+    backlog = many(app, echo, 5)
+    low = []
+    for account in "abcd":
+        low.append(work.enqueue(account))
+        worker.advance()
+    assert states(*low) == ["ready"] * 3 + ["waiting"]
+    high = [work.using(priority=1).enqueue(account) for account in "ae"]
+    running = worker.take()
+    assert sorted(ids(running[:2])) == ids(high)
+    assert ids(running[2:]) == ids([*backlog, low[0]])
+    worker.run(*running)
+    worker.move_clock(3700)
+    assert sorted(job for jobs in worker.drain() for job in jobs) == ids(low[1:])
+
+
+def test_a_ready_job_keeps_a_place_that_the_higher_priority_could_not_use(app, echo):
+    limits = [Limit(running=2), Limit(running=1, key=by_account)]
+    work = app.task(name="work", limit=limits)(by_account)
+    worker = ManualWorker(app)
+    work.enqueue("a")
+    assert len(worker.take()) == 1
+    low = work.enqueue("b")
+    worker.advance()
+    later = echo.enqueue()
+    work.using(priority=1).enqueue("a")
+    assert ids(worker.take()) == [low.id, later.id]
+
+
 def test_a_job_that_waits_to_retry_holds_no_place_and_keeps_its_turn(app):
     work = limited(app, running=1)
     failing, second, third = work.enqueue(fail=True), work.enqueue(), work.enqueue()

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from liteq._model.gates import is_fair
 from liteq._model.stored import Rule, read_extras
-from liteq._store.sql import locks, nudges
+from liteq._store.sql import locks, make_way, nudges
 from liteq._store.sql.claims import PLACE
 from liteq._store.sql.tx import Row, Tx, column
 
@@ -29,8 +29,10 @@ _BY_PLACE = f"SELECT {_JOB} {HELD} ORDER BY priority DESC, {PLACE}, id LIMIT ?"
 
 # With `IN ('ready', 'running')`, Postgres would read the gate's whole backlog.
 _PLACED = "FROM liteq_jobs WHERE gate = ? AND stage BETWEEN 'ready' AND 'running'"
-_FIRST = f"""SELECT BYTES(extras),
+_FIRST = f"""SELECT BYTES(extras), CAST(priority AS INTEGER),
     (SELECT count(*) FROM liteq_jobs WHERE gate = ? AND stage BETWEEN 'ready' AND ?) {FIRST_HELD}"""
+_LOWER = """SELECT id FROM liteq_jobs WHERE gate = ? AND gate IS NOT NULL AND stage = 'ready'
+    AND priority < ? ORDER BY priority, id DESC LIMIT ?"""
 
 # The `+ 0` keeps a planner with stale statistics off the index of every gate's starts.
 PAST_STARTS = "SELECT count(*), min(until) FROM liteq_starts WHERE gate = ? AND until + 0 > ?"
@@ -90,7 +92,9 @@ def admit(tx: Tx, gates: Sequence[str], depths: Mapping[str, int]) -> bool:
 
     `depths` has the number of slots that a worker could fill from each `fair=` gate.
     """
-    openings = _openings(tx, gates, depths)
+    openings, contested = _openings(tx, gates, depths)
+    if _make_way(tx, contested):
+        openings, _ = _openings(tx, gates, depths)
     let_in(tx, openings)
     nudges.timed(tx, [(o.look_again, o.gate) for o in openings if o.look_again and o.holds_more])
     return any(opening.admitted for opening in openings)
@@ -101,22 +105,37 @@ def rule_in_force(tx: Tx, gate: str) -> Rule | None:
     return read_extras(held[0][0]).rule if held else None
 
 
-def _openings(tx: Tx, gates: Sequence[str], depths: Mapping[str, int]) -> list[Opening]:
-    """For each gate that holds a job, by the rule of its first."""
-    openings, now = [], tx.now
+def _openings(
+    tx: Tx, gates: Sequence[str], depths: Mapping[str, int]
+) -> tuple[list[Opening], dict[Opening, int]]:
+    """For each gate that holds a job, by the rule of its first.
+
+    Also returns that job's priority, for the limits at which other jobs have places.
+    """
+    openings, contested, now = [], {}, tx.now
     firsts = tx.run_each(_FIRST, [(g, "ready" if is_fair(g) else "running", g) for g in gates])
     share = max(1, ADMITTED_PER_PASS // max(1, sum(map(bool, firsts))))
     for gate, found in zip(gates, firsts, strict=True):
-        for extras, placed in found:
+        for extras, priority, placed in found:
             rule = read_extras(extras).rule or Rule(running=1)
             openings.append(opening := Opening(gate, rule, share + 1, now))
             opening.count_places(placed, depths.get(gate, 1))
             opening.narrow(share, now)
+            if placed and not rule.fair:
+                contested[opening] = priority
     rated = [o for o in openings if o.rule.starts is not None and o.room > 0]
     rows = [(now - o.reach, now - o.reach, o.gate, o.gate, now) for o in rated]
     for opening, [usage] in zip(rated, tx.run_each(_STARTS, rows), strict=True):
         opening.count_starts(now, usage)
-    return openings
+    return openings, contested
+
+
+def _make_way(tx: Tx, contested: Mapping[Opening, int]) -> bool:
+    rows = [(opening.gate, priority, ADMITTED_PER_PASS) for opening, priority in contested.items()]
+    held_again: dict[int, str] = {}
+    for (gate, priority), lower in zip(contested.items(), tx.run_each(_LOWER, rows), strict=True):
+        held_again |= make_way.for_line(tx, gate.gate, priority, [(gate.room, column(lower))])
+    return bool(held_again)
 
 
 def let_in(tx: Tx, openings: Sequence[Opening]) -> None:

@@ -6,14 +6,15 @@ the lines there take turns. liteq_places tells a gate which lines may have place
 that have that gate alone are one more line, with the gate's own name.
 """
 
-from collections import Counter
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
 from liteq._model.gates import joined, parted
 from liteq._model.stored import Rule, read_extras
-from liteq._store.sql import nudges
+from liteq._store.sql import make_way, nudges
 from liteq._store.sql.gates import (
     ADMITTED_PER_PASS,
     FIRST_HELD,
@@ -32,7 +33,7 @@ _SHARED = """SELECT value FROM TEXTS(?)
 _WAITING = "SELECT line FROM liteq_lines WHERE gate = ? ORDER BY priority DESC, since LIMIT ?"
 _HEAD = f"""SELECT priority + 0, (SELECT since FROM liteq_lines WHERE line = ?), BYTES(extras)
     {FIRST_HELD}"""
-_PLACED = """SELECT gate, stage, started_at FROM liteq_jobs
+_PLACED = """SELECT gate, stage, started_at, CAST(priority AS INTEGER), id FROM liteq_jobs
     WHERE gate IN (?*) AND gate IS NOT NULL AND stage BETWEEN 'ready' AND 'running'"""
 
 
@@ -57,16 +58,9 @@ def admit(tx: Tx, nudged: Sequence[str], depths: Mapping[str, int]) -> bool:
     """As `gates.admit`, for these lines and all others that wait at their gates."""
     if not nudged:
         return False
-    look = _Look(tx, {line.split("\n")[-1]: depth for line, depth in depths.items()})
-    touched = list(dict.fromkeys(gate for line in nudged for gate in line.split("\n")))
-    nudges.drop(tx, touched)
-    _note_places(tx, nudged)
-    # The first line at a gate has its rule, and that tells how many more lines to look at.
-    firsts = look.waiting_at(dict.fromkeys(touched, 1))
-    look.add([*firsts, *nudged, *touched])
-    rooms = {gate: look.gates[gate].room for gate in look.crowded if gate in look.gates}
-    look.add(look.waiting_at({gate: room for gate, room in rooms.items() if room > 1}))
-
+    look = _look_at(tx, nudged, depths)
+    if held_again := look.make_way():
+        look = _look_at(tx, list(dict.fromkeys([*nudged, *held_again])), depths)
     lines = sorted(look.lines, key=_in_turn)
     shares = _share_out(lines)
     let_in(tx, shares)
@@ -93,6 +87,8 @@ class _Look:
         self.gates: dict[str, Opening] = {}
         self.seen: set[str] = set()
         self.crowded: set[str] = set()  # Gates at which more lines may wait than were read.
+        # For each gate, its ready jobs' priorities and negated ids, so the last in line is first.
+        self._ready: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
         self._tx = tx
         self._depths = depths
 
@@ -127,6 +123,21 @@ class _Look:
         if unread:
             self._count(unread)
 
+    def make_way(self) -> list[str]:
+        """Returns the lines that have given up places, and those that are to have them."""
+        changed = []
+        for line in sorted(self.lines, key=_in_turn):
+            gates = [(gate.room, self._below(gate.gate, line.priority)) for gate in line.gates]
+            if held_again := make_way.for_line(self._tx, line.name, line.priority, gates):
+                changed += [line.name, *held_again.values()]
+                for name in {name for gate in held_again.values() for name in gate.split("\n")}:
+                    self._ready[name] = [j for j in self._ready[name] if -j[1] not in held_again]
+        return changed
+
+    def _below(self, gate: str, priority: int) -> list[int]:
+        ready = self._ready[gate]
+        return [-id for _, id in ready[: bisect_left(ready, (priority,))]]
+
     def _count(self, gates: list[Opening]) -> None:
         tx, names = self._tx, [gate.gate for gate in gates]
         lines = column(tx.run("SELECT DISTINCT line FROM liteq_places WHERE gate IN (?*)", names))
@@ -136,7 +147,8 @@ class _Look:
                 placed.setdefault(name, []).append(job)
         for gate in gates:
             jobs = placed.get(gate.gate, [])
-            taken = sum(stage == "ready" for _, stage, _ in jobs) if gate.rule.fair else len(jobs)
+            self._ready[gate.gate] = sorted((job[3], -job[4]) for job in jobs if job[1] == "ready")
+            taken = len(self._ready[gate.gate]) if gate.rule.fair else len(jobs)
             gate.count_places(taken, self._depths.get(gate.gate, 1))
         # In this order, a job that ends meanwhile is counted twice, and its nudge corrects that.
         rated = [gate for gate in gates if gate.rule.starts is not None and gate.room > 0]
@@ -144,10 +156,23 @@ class _Look:
         for gate, [past] in zip(rated, pasts, strict=True):
             jobs = placed.get(gate.gate, [])
             claims = [
-                at for _, stage, at in jobs if stage == "running" and at > tx.now - gate.reach
+                at for _, stage, at, *_ in jobs if stage == "running" and at > tx.now - gate.reach
             ]
-            ready = sum(stage == "ready" for _, stage, _ in jobs)
+            ready = len(self._ready[gate.gate])
             gate.count_starts(tx.now, (ready + len(claims), min(claims, default=None), *past))
+
+
+def _look_at(tx: Tx, nudged: Sequence[str], depths: Mapping[str, int]) -> _Look:
+    look = _Look(tx, {line.split("\n")[-1]: depth for line, depth in depths.items()})
+    touched = list(dict.fromkeys(gate for line in nudged for gate in line.split("\n")))
+    nudges.drop(tx, touched)
+    _note_places(tx, nudged)
+    # The first line at a gate has its rule, and that tells how many more lines to look at.
+    firsts = look.waiting_at(dict.fromkeys(touched, 1))
+    look.add([*firsts, *nudged, *touched])
+    rooms = {gate: look.gates[gate].room for gate in look.crowded if gate in look.gates}
+    look.add(look.waiting_at({gate: room for gate, room in rooms.items() if room > 1}))
+    return look
 
 
 def _in_turn(line: _Line) -> tuple[int, float]:
