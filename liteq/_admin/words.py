@@ -12,10 +12,11 @@ _NOUNS = {"d": "day", "h": "hour", "m": "minute", "s": "second"}
 
 
 def span(seconds: float) -> str:
-    """A duration in its two largest units, such as "3h 20m"."""
+    """A duration, rounded to its two largest units, such as "3h 20m"."""
     if seconds < 0.9995:
         return f"{max(0.0, seconds) * 1000:.0f}ms"
-    left = round(seconds)
+    finest = 3600 if seconds >= 86400 else 60 if seconds >= 3600 else 1
+    left = round(seconds / finest) * finest
     parts: list[str] = []
     for unit, size in _UNITS:
         if parts or left >= size:

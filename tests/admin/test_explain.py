@@ -2,7 +2,10 @@
 
 from threading import Event
 
+import pytest
+
 import liteq
+from liteq._admin.words import span
 from tests.support.helpers import wait_for
 from tests.support.manual_worker import ManualWorker
 from tests.support.shop import reaches, stock, working
@@ -59,6 +62,14 @@ def test_an_isolated_worker(app, monkeypatch):
     monkeypatch.setenv("LITEQ_ISOLATED_WORKERS", "1")
     with working(app) as hold:
         assert list(why(app, hold.enqueue())) == ["isolated"]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"),
+    [(0.25, "250ms"), (59.7, "1m"), (3599, "59m 59s"), (7199, "2h"), (2 * 86400 - 1, "2d")],
+)
+def test_a_duration_is_rounded_and_not_cut_off(seconds, text):
+    assert span(seconds) == text
 
 
 def test_a_rate_that_ready_jobs_use_up_names_them_and_no_time(app):
