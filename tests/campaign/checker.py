@@ -323,9 +323,19 @@ class Checker:
                 if min(ends, default=math.inf) > self.runs[job][0].start:
                     yield f"job {job} started before its parent {parent} had finished"
         for job, events in self.steps.items():
-            stored = min((claim for event, claim in events if event == "stepped"), default=math.inf)
-            if any(event == "step" and claim > stored for event, claim in events):
+            if _repeats_a_step(events):
                 yield f"job {job} repeated a step that was stored"
+
+
+def _repeats_a_step(events):
+    """A run that thaws may replay what a later run has stored. That proves nothing of before."""
+    ran = {claim: at for at, (event, claim) in enumerate(events) if event == "step"}
+    return any(
+        later > claim and (claim in ran or ran_at > at)
+        for at, (event, claim) in enumerate(events)
+        if event == "stepped"
+        for later, ran_at in ran.items()
+    )
 
 
 def _meets(spans, run, until):
