@@ -171,7 +171,7 @@ class Attempt(Struct, eq=False, weakref=True):
         outcome.failure, outcome.progress = failure, self.progress
         return outcome
 
-    def release(self) -> None:
+    def drop_payload(self) -> None:
         """Drop what is large. A task or timer that the job left behind keeps its context alive."""
         self.claim.payload, self.steps = "", None
 

@@ -31,7 +31,7 @@ _LOCKED_OUT_WAIT = 0.02  # Before another look at rows that someone else had loc
 _FULL_WAIT = 0.25  # A worker with no room looks only to learn when jobs are due.
 _POSTPONED_WAIT = 0.25
 _PROGRESS_EVERY = 0.5
-_SHORT_OF_WORK = 1.0  # For so long after a claim finds too few jobs, later ones may also advance.
+_SHORT_OF_WORK = 1.0  # Seconds after an underfilled claim in which claims also run `advance`.
 _STALE_CLAIM = 1.0  # After so slow an answer, a claim may have passed to a peer.
 _REQUEUED = ("retry", "snoozed", "waiting", "released", "declined", "crashed")
 
@@ -86,7 +86,9 @@ class Dispatcher:
 
     @property
     def _slots_taken(self) -> int:
-        return len(self.running) - len(self._unsaved) - self._extra_items
+        # An outcome may be for a claim that was declined unseen, and so never took a slot.
+        ended = sum((outcome.id, outcome.token) in self.running for outcome in self._unsaved)
+        return len(self.running) - ended - self._extra_items
 
     @property
     def empty(self) -> bool:
@@ -103,7 +105,7 @@ class Dispatcher:
         self.wake()
 
     def wake(self, wakeup: Wakeup = NO_WAKEUP) -> None:
-        # A lone job is most likely for a worker that serves every queue, so it need not look first.
+        # If we serve every queue, the new job is probably ours: skip the read-only check for it.
         ours = wakeup is Wakeup.WORK and self._settings.queues is None and self.room > 0
         self._expects_jobs = self._expects_jobs or ours or Wakeup.UNCOMMITTED in wakeup
         self._look_at = min(self._look_at, 0.0 if self.room else monotonic() + _FULL_WAIT)
@@ -340,7 +342,7 @@ class Dispatcher:
             requeued = requeued or outcome.verdict in _REQUEUED
             if attempt is None:
                 continue
-            attempt.release()
+            attempt.drop_payload()
             claim = attempt.claim
             if refused and claim.id in refused:
                 attempt.report(logging.WARNING, "was no longer this worker's to finish")

@@ -4,10 +4,10 @@ import threading
 
 import liteq
 from liteq._store.jobs import Jobs
-from liteq._worker import dispatcher
+from liteq._worker import dispatcher, prefetch
 from tests.support.helpers import wait_for
 from tests.support.manual_worker import ManualWorker
-from tests.support.workers import quiet_worker, reach
+from tests.support.workers import burst, counts, quiet_worker, reach
 
 
 def test_a_claim_whose_answer_comes_after_a_peer_took_the_job_does_not_start(app, monkeypatch):
@@ -37,6 +37,25 @@ def test_a_claim_whose_answer_comes_after_a_peer_took_the_job_does_not_start(app
         reach(task.enqueue(), "done")
     assert job.info().state == "done"
     assert [name.startswith("liteq-job") for name in ran] == [False, True]
+
+
+def test_claims_that_are_declined_make_no_room(app, monkeypatch):
+    """Every answer counts as slow, so the jobs that were claimed ahead go back at once."""
+    rooms, real = [], Jobs.finish_and_claim
+
+    def recording(self, outcomes, request):
+        rooms.append((request.room, sum(each.verdict == "declined" for each in outcomes)))
+        return real(self, outcomes, request)
+
+    monkeypatch.setattr(Jobs, "finish_and_claim", recording)
+    monkeypatch.setattr(dispatcher, "_STALE_CLAIM", 0.0)
+    for setting in ("_QUICK", "_WORK_AHEAD", "_JUST_SEEN"):
+        monkeypatch.setattr(prefetch, setting, 60)
+    task = app.task(lambda: None, name="work")
+    app.enqueue_many(task.prepare() for _ in range(100))
+    burst(app, concurrency=3)
+    assert counts(app) == {"done": 100}
+    assert 0 <= max(room for room, declined in rooms if declined) <= 3
 
 
 def test_a_step_is_not_repeated_when_the_store_has_lost_only_the_outcome(app, monkeypatch):

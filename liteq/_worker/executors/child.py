@@ -36,6 +36,8 @@ _WATCH_EVERY = 0.2
 
 
 class ChildSetup(msgspec.Struct):
+    """What a new child needs to import the app and open its store."""
+
     worker_pid: int
     target: str | None
     modules: list[str]
@@ -48,6 +50,8 @@ class ChildSetup(msgspec.Struct):
 
 
 class Reply(msgspec.Struct):
+    """One message from a child to its worker."""
+
     ready: bool = False
     began: bool = False
     progress: Progress | None = None
@@ -121,7 +125,7 @@ def main() -> None:
                 outcome = Context().run(run_job, attempt)
             with suppress(Exception):  # A kill during a later job would lose what is buffered.
                 sys.stdout.flush()
-            attempt.release()
+            attempt.drop_payload()
             reporter.send(Reply(outcome=outcome))
             del claim, attempt, outcome  # An idle child keeps nothing of its last job.
 
