@@ -4,6 +4,7 @@ import pytest
 
 import liteq
 from liteq import Limit
+from liteq._store.sql import gates
 from tests.support.helpers import every_driver, together
 from tests.support.manual_worker import ManualWorker, ids, states
 
@@ -101,6 +102,17 @@ def test_a_ready_job_keeps_a_place_that_the_higher_priority_could_not_use(app, e
     later = echo.enqueue()
     work.using(priority=1).enqueue("a")
     assert ids(worker.take()) == [low.id, later.id]
+
+
+def test_ready_jobs_keep_their_places_while_the_limit_has_room(app, echo, monkeypatch):
+    work = limited(app, running=10, key=by_account)
+    worker = ManualWorker(app)
+    low = many(app, work, 3)
+    worker.advance()
+    later = echo.enqueue()
+    monkeypatch.setattr(gates, "ADMITTED_PER_PASS", 8)  # Two for each of four keys.
+    high = app.enqueue_many(work.using(priority=1).prepare(key) for key in "aaaabcd")
+    assert ids(worker.take())[len(high) :] == ids([*low, later])
 
 
 def test_a_job_that_waits_to_retry_holds_no_place_and_keeps_its_turn(app):

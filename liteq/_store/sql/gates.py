@@ -95,6 +95,8 @@ def admit(tx: Tx, gates: Sequence[str], depths: Mapping[str, int]) -> bool:
     openings, contested = _openings(tx, gates, depths)
     if _make_way(tx, contested):
         openings, _ = _openings(tx, gates, depths)
+    for opening in openings:
+        opening.narrow(max(1, ADMITTED_PER_PASS // len(openings)), tx.now)
     let_in(tx, openings)
     nudges.timed(tx, [(o.look_again, o.gate) for o in openings if o.look_again and o.holds_more])
     return any(opening.admitted for opening in openings)
@@ -114,13 +116,11 @@ def _openings(
     """
     openings, contested, now = [], {}, tx.now
     firsts = tx.run_each(_FIRST, [(g, "ready" if is_fair(g) else "running", g) for g in gates])
-    share = max(1, ADMITTED_PER_PASS // max(1, sum(map(bool, firsts))))
     for gate, found in zip(gates, firsts, strict=True):
         for extras, priority, placed in found:
             rule = read_extras(extras).rule or Rule(running=1)
-            openings.append(opening := Opening(gate, rule, share + 1, now))
+            openings.append(opening := Opening(gate, rule, ADMITTED_PER_PASS + 1, now))
             opening.count_places(placed, depths.get(gate, 1))
-            opening.narrow(share, now)
             if placed and not rule.fair:
                 contested[opening] = priority
     rated = [o for o in openings if o.rule.starts is not None and o.room > 0]
