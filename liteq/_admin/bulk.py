@@ -83,18 +83,26 @@ def change(
     ids = choose(store, action, where)
     if not (with_parents or with_dependants):
         return apply(store, action, where, ids)
-    effect = store.reports.effect(action, ids)
-    return apply(store, action, where, *widen(ids, effect, with_parents, with_dependants))
+    ids, relatives, _ = widen(store, action, where, ids, with_parents, with_dependants)
+    return apply(store, action, where, ids, relatives)
 
 
 def widen(
-    ids: list[int], effect: Effect, with_parents: bool, with_dependants: bool
-) -> tuple[list[int], list[int]]:
-    """The jobs to retry, and the relatives to retry with them."""
+    store: Store,
+    action: Action,
+    where: JobFilter,
+    ids: list[int],
+    with_parents: bool,
+    with_dependants: bool,
+) -> tuple[list[int], list[int], Effect]:
+    """The jobs to change, the relatives to retry with them, and what the change would do."""
+    # Jobs that were named by id may not match the rest of the filter.
+    matching = ids if where.ids is None else store.reports.job_ids(where)
+    effect = store.reports.effect(action, matching)
     relatives = sorted(effect.parents * with_parents + effect.dependants * with_dependants)
-    if relatives:  # A job that has been retried already is named only to find those.
-        ids = sorted(set(ids).intersection([*effect.changed, *effect.key_holders]))
-    return ids, relatives
+    if relatives:  # A job that was retried earlier only leads to those, and is not skipped.
+        ids = sorted(set(ids) - set(matching).difference(effect.changed, effect.key_holders))
+    return ids, relatives, effect
 
 
 def apply(

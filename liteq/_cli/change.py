@@ -11,7 +11,7 @@ from liteq._admin.words import counted, some_of
 from liteq._cli.common import print_json, say, with_store
 from liteq._cli.filters import with_filter
 from liteq._client.app import App
-from liteq._errors import ConfigError, did_you_mean
+from liteq._errors import ConfigError, JobNotFound, did_you_mean
 from liteq._model.reports import Effect, JobFilter
 from liteq._util.checks import queue_name
 from liteq._util.text import printable
@@ -39,8 +39,9 @@ def _bulk_command(action: bulk.Action, help: str) -> click.Command:
             return
         store = app._core.store
         ids = bulk.choose(store, action, where)
-        effect = store.reports.effect(action, ids)
-        ids, relatives = bulk.widen(ids, effect, with_parents, with_dependants)
+        ids, relatives, effect = bulk.widen(
+            store, action, where, ids, with_parents, with_dependants
+        )
         if where.ids is None and not yes:
             related = {*relatives, *effect.children}
             states = " or ".join(str(scope.state) for scope in bulk.scopes(action, where))
@@ -76,12 +77,21 @@ def _start_afresh(app: App, where: JobFilter, as_json: bool, *, has_relatives: b
     if has_relatives or where.ids is None or where != JobFilter(ids=where.ids):
         raise click.UsageError("--forget-steps repeats the effects of steps. Give it only IDs.")
     known = {job.id for job in app.admin.jobs(ids=where.ids, limit=len(where.ids))}
-    skipped = [id for id in where.ids if not (id in known and app.job(id).retry(forget_steps=True))]
+    skipped = [id for id in where.ids if not (id in known and _restart(app, id))]
     changes = bulk.Changes(changed=len(where.ids) - len(skipped), skipped=skipped)
     _report("retry", changes, as_json)
     if skipped:
-        _report_skipped(app, skipped, "only a job that waits, or has failed, can start afresh")
+        why = "only a job that waits, or has failed, can start afresh, while its unique key is free"
+        _report_skipped(app, skipped, why)
         sys.exit(1)
+
+
+def _restart(app: App, id: int) -> bool:
+    try:
+        return app.job(id).retry(forget_steps=True)
+    except (ConfigError, JobNotFound) as refusal:  # The jobs after it still get their turn.
+        say(str(refusal), err=True)
+        return False
 
 
 def _offer_relatives(

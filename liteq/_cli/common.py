@@ -34,6 +34,8 @@ def with_store(command: Callable[..., None]) -> Callable[..., None]:
         app.close()  # Importing it may have used the store.
         # A mistyped path must not become a new database.
         app.configure(dsn, migrate=False, schema=schema or app._core.config.schema)
+        if dsn:
+            app._core.prefer_dsn()
         app._core.target = None if dsn else target
         try:
             command(app=app, **options)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 
 import click
+import msgspec
 
 from liteq._admin import words
 from liteq._admin.details import Details, details, in_full, listing
@@ -40,7 +41,7 @@ def jobs(app: App, as_json: bool, where: JobFilter, limit: int, order: str, coun
     warn_if_moved(app)
     page = found[:limit]
     if as_json:
-        print_json(page)
+        print_json([_for_json(job) for job in page])
     elif not page:
         say("No job matches.")
     else:
@@ -50,6 +51,17 @@ def jobs(app: App, as_json: bool, where: JobFilter, limit: int, order: str, coun
         if len(found) > limit:
             bound = "--above" if ascending else "--before"
             say(f"For the next page, add {bound} {page[-1].id}", err=True)
+
+
+def _for_json(job: JobInfo) -> dict[str, object]:
+    """Metadata can hold more than JSON can. Such an item is given as Python would spell it."""
+    metadata: dict[str, object] = {}
+    for name, value in job.metadata.items():
+        try:
+            metadata |= msgspec.json.decode(msgspec.json.encode({name: value}, enc_hook=str))
+        except (TypeError, UnicodeEncodeError):
+            metadata[printable(str(name))] = printable(repr(value))
+    return vars(job) | {"metadata": metadata}
 
 
 def _row(job: JobInfo, now: datetime) -> tuple[object, ...]:
@@ -81,7 +93,9 @@ def show(app: App, as_json: bool, id: int, page: int, full: bool) -> None:
     if as_json:
         steps = {event.name: event.detail for event in found.timeline if event.kind == "step"}
         extra = {"why": found.reasons, "steps": steps, "result": found.result}
-        print_json(vars(job) | extra | {"workflow": found.workflow, "timeline": found.timeline})
+        print_json(
+            _for_json(job) | extra | {"workflow": found.workflow, "timeline": found.timeline}
+        )
         return
     say(f"Job {job.id}: {job.task} ({words.state(job)})\n")
     for reason in found.reasons:

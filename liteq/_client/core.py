@@ -51,6 +51,9 @@ class Core:
         """What a worker puts around its call of a limit's key function."""
         return nullcontext()
 
+    def prefer_dsn(self) -> None:
+        """Open the configured DSN, even where Django's settings name a database."""
+
     def reconfigure(self, config: Config) -> None:
         if config == self.config:
             return

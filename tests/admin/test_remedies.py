@@ -428,3 +428,27 @@ def test_steps_are_forgotten_only_for_jobs_that_are_named(app, dsn, echo):
     assert "only IDs" in refusal
     skipped = cli("retry", done.id, 99, "--forget-steps", "--dsn", dsn, status=1)
     assert f"Skipped {done.id} (done), 99 (no such job)" in skipped
+
+
+def test_a_job_that_cannot_start_afresh_does_not_stop_the_others(app, dsn, echo):
+    jobs = [echo.using(unique_key=key).enqueue() for key in "abc"]
+    app.admin.cancel(ids=jobs)
+    holder = echo.using(unique_key="b").enqueue()
+    said = cli("retry", *(job.id for job in jobs), "--forget-steps", "--dsn", dsn, status=1)
+    assert states(*jobs) == ["ready", "cancelled", "ready"]
+    assert "Retried 2 jobs" in said
+    assert f"job {holder.id} has its unique key" in said
+
+
+def test_a_named_job_that_the_filter_excludes_brings_no_relatives(app, dsn, echo):
+    parents = [echo.enqueue(), echo.enqueue()]
+    children = [
+        echo.using(queue=q, after=[p]).enqueue() for q, p in zip("ab", parents, strict=True)
+    ]
+    app.admin.cancel(ids=parents)
+    work(app)
+    assert app.admin.retry(ids=children[:1], queue="b", with_parents=True).changed == 0
+    named = [child.id for child in children]
+    said = cli("retry", *named, "--queue", "b", "--with-parents", "--dsn", dsn, status=1)
+    assert states(*parents, *children) == ["cancelled", "ready", "cancelled", "waiting"]
+    assert f"Skipped {children[0].id} (cancelled)" in said

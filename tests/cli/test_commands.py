@@ -8,6 +8,7 @@ import sys
 import sysconfig
 import types
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -223,3 +224,12 @@ def test_the_installed_command_asks_only_at_a_terminal(app, dsn):
     assert "Add --yes" in piped.stderr
     assert "Cancel 3 waiting or ready or running jobs" in declined.stderr
     assert json.loads(answering(b"y\n").stdout)["changed"] == 3
+
+
+@sqlite_only
+def test_json_has_metadata_that_json_cannot_hold(echo, liteq):
+    metadata = {"n": [1], "file": Path("a"), "cells": {(0, 1): 2}, "odd": "\udc80", (1, 2): 3}
+    job = echo.using(metadata=metadata).enqueue()
+    shown = {"n": [1], "file": "a", "cells": {"(0, 1)": 2}, "odd": r"'\udc80'", "(1, 2)": 3}
+    assert liteq("show", job.id, "--json")["metadata"] == shown
+    assert [found["metadata"] for found in liteq("jobs", "--json")] == [shown]

@@ -2,11 +2,13 @@
 
 import json
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import psycopg
 import pytest
 
+import liteq
 from tests.support import released
 from tests.support.project import Project
 
@@ -64,6 +66,17 @@ def test_rotated_credentials_are_picked_up(manage):
 def test_a_project_of_the_released_version_upgrades(manage):
     manage(*call("before_upgrade"), **released.environment())
     assert "manage.py migrate" in manage(*call("after_upgrade"))
+
+
+def test_a_commands_dsn_wins_over_djangos_database(manage, tmp_path):
+    manage("migrate")
+    manage("shell", "--command", "from shop.tasks import add; add.enqueue(1)")
+    with closing(liteq.App(tmp_path / "copy.db")) as copy:
+        copy.enqueue_many(copy.ref("other").prepare() for _ in range(2))
+    count = ["jobs", "--count", "--app", "liteq.contrib.django.project:default"]
+    for more, expected in [([], "1"), (["--dsn", "copy.db"], "2")]:
+        code = f"from liteq._cli import main; main({[*count, *more]})"
+        assert manage("shell", "--command", code).split()[-1] == expected
 
 
 def test_djangos_own_test_runner(manage, tmp_path):

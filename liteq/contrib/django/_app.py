@@ -29,7 +29,7 @@ log = logging.getLogger("liteq")
 
 
 class DjangoApp(App):
-    """Django makes a backend for each thread, and all those of one alias share this."""
+    """Owns the tasks of one entry in TASKS. Django's backends, one for each thread, share it."""
 
     _core: DjangoCore
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -51,6 +52,10 @@ class DjangoCore(Core):
                 opened = database_of(database, self.config.store_settings())
                 self._stores, self._database_name = {None: Store(opened, self.renamed)}, name
         return super().open_store()
+
+    def prefer_dsn(self) -> None:
+        self.close()
+        self._stores, self._entry = {}, self._entry and replace(self._entry, database=None)
 
     def connect(self) -> None:
         """Have the store use Django's connection, and so obey a test's ban on the database."""
@@ -121,7 +126,7 @@ def _on_commit(database: str, call: Callable[[], None]) -> bool:
 
 
 def _if_open(database: str) -> Any:
-    """None is opened here, since nothing would close it in a thread that is not Django's."""
+    """Django's connection, if it is open. In a foreign thread, nothing would close a new one."""
     connection = connections[database]
     return None if connection.connection is None else callers.unwrap(connection)
 
