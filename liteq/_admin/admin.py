@@ -47,7 +47,10 @@ class Admin:
     def jobs(
         self, *, limit: int = 50, order: Order = "newest", **where: Unpack[Filter]
     ) -> list[JobInfo]:
-        """Matching jobs. For the next page, pass the last id as `before`, or `above` if oldest."""
+        """Matching jobs.
+
+        For the next page, pass the last id as `before`, or as `above` with order="oldest".
+        """
         return details.listing(
             self._core, read_filter(where), _limit(limit), ascending=is_ascending(order)
         )

@@ -30,15 +30,17 @@ def held(store: Store, remedies: Remedies, job: JobRow, around: Obstacles) -> li
 def _is_full(rule: Rule, use: GateUse) -> bool:
     if rule.fair:
         return len(use.ready) >= rule.fair
-    if (
-        rule.starts and len(use.ready) >= rule.starts
-    ):  # Each counts as a start until it has had one.
+    # A ready job counts against the rate before it starts.
+    if rule.starts and len(use.ready) >= rule.starts:
         return True
     return rule.running is not None and len(use.running) + len(use.ready) >= rule.running
 
 
 def _opens_in(rule: Rule, use: GateUse, now: float) -> float:
-    """A gate with no rate can have a time too: that of another look at a job that was locked."""
+    """Seconds until the rate allows a start, or 0.
+
+    Without a rate, `opens_at` only says when to look again at a locked job.
+    """
     if not (rule.starts and use.opens_at) or len(use.ready) >= rule.starts:
         return 0.0
     return max(0.0, use.opens_at - now)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from liteq._client.definition import Definition
-from liteq._client.options import BATCHED, TASK, Place, checked
+from liteq._client.options import BATCHED, TASK, GivenTo, checked
 from liteq._client.task_gates import TaskGates
 from liteq._client.unique import uniqueness
 from liteq._codec import Signature
@@ -21,7 +21,7 @@ from liteq._util.checks import label
 OWNERS = {TASK: "A task", BATCHED: "A batched task"}
 
 
-def define(fn: Callable[..., Any], options: Mapping[str, Any], place: Place = TASK) -> Definition:
+def define(fn: Callable[..., Any], options: Mapping[str, Any], place: GivenTo = TASK) -> Definition:
     declared: object = fn
     if isinstance(declared, classmethod):
         raise ConfigError(

@@ -18,7 +18,7 @@ T_co = TypeVar("T_co", covariant=True)
 
 
 class Prepared(Generic[T_co]):
-    """A checked and encoded call of a task, ready for `App.enqueue_many`."""
+    """A checked and encoded call of a task, for `enqueue_many`, `schedule` or `gather`."""
 
     __slots__ = ("_connection", "_core", "_job")
 

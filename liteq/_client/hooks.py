@@ -66,7 +66,8 @@ def _takes_job(fn: Callable[..., Any], kind: str) -> bool:
         signature.bind(None)
         if offers_job:
             return True
-    fits = "one argument, the job, or none" if offers_job else "no arguments"
+    given = "the application" if kind == "inner=" else "the job"
+    fits = f"one argument, {given}, or none" if offers_job else "no arguments"
     raise ConfigError(f"The {kind} hook {fn!r} cannot be called. Make it take {fits}.")
 
 

@@ -12,7 +12,7 @@ import msgspec
 from liteq._client.core import Core
 from liteq._client.definition import Definition
 from liteq._client.params import params_of
-from liteq._codec import Signature, preview_call
+from liteq._codec import Signature, ValueCodec, preview_call
 from liteq._errors import ConfigError, JobNotFound, LiteqError
 from liteq._model.job import EARLIER, State
 from liteq._model.reports import JobFilter, JobRow
@@ -21,7 +21,7 @@ from liteq._model.stored import Failure, read_extras, read_failures
 # The type of the failure that a job records when it succeeds with a result that cannot be stored.
 UNSTORED_RESULT = "ResultUnavailable"
 
-METADATA = Signature("the job's metadata")
+METADATA = ValueCodec("metadata")
 
 
 class _Counts(dict[State, int]):
@@ -86,7 +86,10 @@ def _read_params(core: Core | None, task: str, id: int, payload: bytes | str | N
         found = core.store.reports.jobs(JobFilter(ids=(id,)), 1, bodies=True)
         payload = found[0][1].payload if found else None
     if payload is None:
-        raise JobNotFound(f"The arguments of job {id} were not read, and can no longer be.")
+        raise JobNotFound(
+            f"Job {id} is no longer kept, and a listing leaves out long arguments. "
+            "Read `params` sooner, or raise the task's `keep`."
+        )
     definition = core.definition(task) if core else Definition(task, Signature(task))
     return params_of(definition.of_a_job, *definition.signature.decode_call(payload))
 

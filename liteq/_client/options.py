@@ -79,7 +79,7 @@ class ScheduleOptions(TaskOptions, total=False):
     kwargs: Mapping[str, Any]
 
 
-class Place(Flag):
+class GivenTo(Flag):
     """Where an option may be given."""
 
     TASK = auto()  # `App.task`, and a schedule's decorator on a function that is no task yet.
@@ -90,12 +90,12 @@ class Place(Flag):
     BATCHED = auto()  # `App.batched`.
 
 
-TASK, USING, SCHEDULE, DJANGO, SETTINGS, BATCHED = Place
+TASK, USING, SCHEDULE, DJANGO, SETTINGS, BATCHED = GivenTo
 
 
 class Option(NamedTuple):
     name: str
-    places: Place
+    places: GivenTo
     check: Callable[[Any, str], Any]  # Given the value and the name, it returns what to keep.
     parse: Callable[[str, str], Any] | None = None  # From text, if the schedule file takes it.
 
@@ -206,12 +206,12 @@ _TABLE = (
 
 
 @cache
-def allowed(places: Place) -> Mapping[str, Option]:
+def allowed(places: GivenTo) -> Mapping[str, Option]:
     """The options that any of these places takes, by name."""
     return {option.name: option for option in _TABLE if option.places & places}
 
 
-def checked(given: Mapping[str, Any], place: Place, owner: str) -> dict[str, Any]:
+def checked(given: Mapping[str, Any], place: GivenTo, owner: str) -> dict[str, Any]:
     """The options as they are kept. One that is None counts as left out."""
     options = allowed(place)
     refuse_unknown(given, options, owner)

@@ -85,7 +85,10 @@ class RunningSteps:
         return StepCall(self._calls, is_async)
 
     def note_cancelled_was_seen(self) -> None:
-        """Code outside any step, such as a step's own thread, may be asking for any of them."""
+        """Mark the steps whose code saw `cancelled`.
+
+        A thread that a step started cannot be traced to it, so then all are marked.
+        """
         for call in _inside.get() or self._calls.copy():
             call.saw_cancelled = True
 

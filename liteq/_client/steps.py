@@ -220,7 +220,10 @@ class Steps:
         return self.core.transaction_around_step(self._task, name) is not None
 
     def confirm_wait(self) -> None:
-        """Called when a wait's exception has left the function. A hook's transaction goes on."""
+        """Abort the job if leaving to wait rolled back its atomic() block.
+
+        A hook's block is still open here, and does not count.
+        """
         wait = self.history.waiting
         if wait and self.history.left_a_transaction and not self.in_transaction(wait.name):
             self.abort(ROLLED_BACK(wait))

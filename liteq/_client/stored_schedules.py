@@ -18,7 +18,7 @@ from liteq._model.schedule import STORED, ScheduleRow
 from liteq._model.stored import NO_EXTRAS, NewJob
 from liteq._schedules.cron import Cron
 from liteq._schedules.schedule import Schedule, from_row
-from liteq._store.sql.stored_schedules import is_declared
+from liteq._store.sql.stored_schedules import declared_error
 from liteq._util.checks import Duration, label, seconds
 
 _LONGEST_CRON = 1000  # Room to list every value of every field.
@@ -46,7 +46,7 @@ def unknown(core: Core, name: str) -> ConfigError:
 def free_name(core: Core, name: object) -> str:
     text = label(name, "name")
     if text in core.schedules:
-        raise is_declared(text)
+        raise declared_error(text)
     return text
 
 

@@ -56,7 +56,7 @@ class Task(Generic[P, R, T]):
         return (await asubmit(self._core, (self._job(args, kwargs),), self._connection))[0]
 
     def prepare(self, /, *args: P.args, **kwargs: P.kwargs) -> Prepared[T]:
-        """Check and encode a call for `App.enqueue_many`, without touching the store."""
+        """Check and encode a call for `enqueue_many`, `schedule` or `gather`. Stores nothing."""
         return Prepared(self._core, self._job(args, kwargs), self._connection)
 
     def using(self, **options: Unpack[JobOptions]) -> "Task[P, R, T]":

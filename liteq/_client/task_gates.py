@@ -103,7 +103,7 @@ class TaskGates:
     def carried_over(self, stored: Gating) -> tuple[Gating | None, bool]:
         """These gates, with a stored job's own keys and numbers, or None if it lacks one.
 
-        Also returns whether they must be those that the application's functions would give.
+        The flag is True if calling the application's functions is sure to give the same gates.
         """
         if self._is_ours(*stored):
             return stored, True

@@ -125,7 +125,7 @@ def receiving(timeout: Duration | datetime | None, wanted: Any) -> Look[Any]:
 
 
 def _has_value_that_fits(reopened: WaitRow, wanted: Any) -> bool:
-    """The job may have died of the value only because its code was wrong."""
+    """Does the signal that killed the job fit `type=` now? Its code may have been mended."""
     if reopened.result is None:
         return False
     try:
@@ -140,7 +140,7 @@ def _received(steps: Steps, record: WaitRow, wanted: Any) -> Any:
         try:
             return decode_signal(record.name, record.result, wanted)
         except ArgumentError as misfit:
-            misfit.args = (f"{misfit} If the job dies of this, retry it first.",)
+            misfit.args = (f"{misfit} If the job dies of this, retry it before you send again.",)
             steps.history.reopening_errors.append((misfit, record.key))
             raise
     until = as_datetime(record.until or 0.0).isoformat(timespec="seconds")

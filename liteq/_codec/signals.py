@@ -8,7 +8,7 @@ from liteq._codec.convert import convert_plain
 from liteq._codec.fit import fits
 from liteq._codec.hints import Hint
 from liteq._codec.refusal import Refusal
-from liteq._codec.signature import Signature
+from liteq._codec.signature import ValueCodec
 from liteq._errors import ArgumentError
 
 _CONTAINERS = (list, tuple, set, frozenset)
@@ -41,11 +41,11 @@ def _spelt(wanted: Any) -> str:
     return wanted.__name__ if isinstance(wanted, type) else repr(wanted).replace("typing.", "")
 
 
-def _returning(name: str, annotation: Any) -> Signature:
+def _returning(name: str, annotation: Any) -> ValueCodec:
     def signal() -> None: ...
 
     vars(signal)["__signature__"] = Declared(return_annotation=annotation)
-    return Signature(f"signal {name}", signal)
+    return ValueCodec(f"Signal {name!r}: its value", signal)
 
 
 def _classes_in(value: object) -> set[type]:

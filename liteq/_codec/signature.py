@@ -182,7 +182,10 @@ class Signature:
 
     def _refused(self, root: str, error: Exception) -> ArgumentError:
         refusal = error if isinstance(error, Refusal) else TooDeep()
-        return ArgumentError(f"Task {self._name!r}: {refusal.sentence(root)}")
+        return ArgumentError(self._sentence(root, refusal))
+
+    def _sentence(self, root: str, refusal: Refusal) -> str:
+        return f"Task {self._name!r}: {refusal.sentence(root)}"
 
     def _too_large(self, sizes: dict[str, int], max_bytes: int) -> ArgumentError:
         root = f"argument {max(sizes, key=sizes.__getitem__)}" if sizes else "the call"
@@ -193,6 +196,13 @@ class Signature:
             f"Task {self._name!r}: the stored {what} is not something that liteq wrote "
             f"({describe(error)}). Enqueue the job again, and check what else writes to the store."
         )
+
+
+class ValueCodec(Signature):
+    """For a value that is stored like a result but is no task's. Errors call it by `name`."""
+
+    def _sentence(self, root: str, refusal: Refusal) -> str:
+        return refusal.sentence(self._name)
 
 
 def _plain_json(value: Any, max_bytes: int) -> bytes | None:

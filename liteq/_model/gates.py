@@ -59,7 +59,10 @@ class GateRow(Struct):
 
 
 class StartsChange(Struct):
-    """A gate's past starts are to count at `target`, which may be that gate, for `window`."""
+    """Makes the starts recorded at `source` count against `target`'s rate, for `window` seconds.
+
+    The two are one gate if only the window has changed.
+    """
 
     source: str
     target: str

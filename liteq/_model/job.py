@@ -31,7 +31,7 @@ class Inserted(Struct, gc=False):
 
 
 class Claim(Struct, gc=False):
-    """One attempt at a job. Its token is void once the job stops running."""
+    """A worker's hold on a job. Its token is void once the job stops running."""
 
     id: int
     token: int
@@ -105,7 +105,7 @@ class Outcome(Struct, gc=False):
     progress: Progress | None = None
     route: Route | None = None
     final: bool = False  # A crash that is the job's last.
-    wait: WaitKey | None = None  # What a waiting job waits for, or the gather that a job died of.
+    wait: WaitKey | None = None  # What the job waits for, or the wait whose error killed it.
     batch_size: int | None = None  # Its batch failed, so its next has at most this many items.
     may_have_run: bool = False  # Of a claim that is declined. It may then have stored steps.
 

@@ -67,7 +67,7 @@ class Extras(Struct, frozen=True, omit_defaults=True):
     follows: int | None = None  # The started job with its unique key, which must end first.
     batch_size: int | None = None  # The most items that may share its call, since one failed.
     gathered_by: int | None = None  # The job whose `gather` enqueued it.
-    revived: bool = False  # Retried with its tree before it had stopped for a cancel.
+    revived: bool = False  # Run it again once it stops: its tree was retried during its cancel.
 
     def encode(self) -> str | None:
         return None if self == NO_EXTRAS else msgspec.json.encode(self).decode()
@@ -83,7 +83,7 @@ class NewJob(Struct, gc=False):
     payload: str
     pin: int = UNPINNED
     extras: Extras | None = None
-    simple: bool = True  # Ready at once, with no gate, key, parent or expiry.
+    simple: bool = True  # Ready at once, with no gate, key, parent, tag or expiry.
     delay: float = 0.0
     run_at: float | None = None
     expires_in: float | None = None

@@ -48,7 +48,7 @@ class Borrowed(ABC):
             return follow(self._perform(command, at_once), self._execute)
 
     async def arun(self, command: Command[T]) -> T:
-        async with callers.turn(self.connection):
+        async with callers.connection_lock(self.connection):
             with self._errors():
                 return await afollow(self._perform(command, _as_plan), self._aexecute)
 

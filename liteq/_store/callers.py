@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_turns: "weakref.WeakKeyDictionary[Any, Lock]" = weakref.WeakKeyDictionary()
+_connection_locks: "weakref.WeakKeyDictionary[Any, Lock]" = weakref.WeakKeyDictionary()
 
 
 def is_a(value: object, package: str, *names: str) -> bool:
@@ -66,11 +66,11 @@ def without_pool_proxy(connection: Any) -> Any:
     return connection._con
 
 
-def turn(connection: Any) -> "Lock":
+def connection_lock(connection: Any) -> "Lock":
     """Tasks that share a connection take turns, or one's rollback could undo another's work."""
     from anyio import Lock
 
-    return _turns.setdefault(without_pool_proxy(connection), Lock())
+    return _connection_locks.setdefault(without_pool_proxy(connection), Lock())
 
 
 def describe(connection: object) -> str:
@@ -121,7 +121,7 @@ async def _driver_in_transaction(connection: Any) -> Any:
         await connection.begin()
     driver = untraced((await connection.get_raw_connection()).driver_connection)
     if is_asyncpg(driver):
-        async with turn(driver):
+        async with connection_lock(driver):
             # SQLAlchemy puts off asyncpg's BEGIN until a statement of its own.
             if not driver.is_in_transaction():
                 await connection.exec_driver_sql("SELECT 1")

@@ -6,7 +6,7 @@ from liteq._model.job import Inserted
 from liteq._model.stored import NewJob, Wakeup
 from liteq._store.borrowed import Command
 from liteq._store.sql import commands, insert, payloads, rows, signals, steps
-from liteq._store.sql.steps import Place, Replay, Result
+from liteq._store.sql.steps import Replay, Result, StepLocation
 from liteq._store.sql.tx import Tx
 
 
@@ -33,7 +33,7 @@ def cancel(job_id: int, keep: float) -> Command[tuple[bool, bool]]:
 def retry(
     job_id: int, renamed: Mapping[str, str]
 ) -> Command[tuple[tuple[list[int], dict[int, int]], bool]]:
-    """Gives the jobs that will run and who has a refused one's key, and whether the job exists."""
+    """Gives ((retried ids, {refused id: holder of its unique key}), whether the job exists)."""
     return Command(
         lambda tx: (commands.retry(tx, [job_id], renamed), commands.exists(tx, job_id)), Wakeup.WORK
     )
@@ -62,11 +62,11 @@ def signal(job_id: int, name: str, body: str | None, key: str | None) -> Command
 # A step has a savepoint of its own, which lasts from one of these commands to the next.
 
 
-def begin_step(place: Place, name: str) -> Command[Replay | None]:
+def begin_step(place: StepLocation, name: str) -> Command[Replay | None]:
     return Command(lambda tx: steps.begin(tx, place, name), savepoint=False, only_inside=True)
 
 
-def record_step(place: Place, name: str, result: str | None) -> Command[list[Result]]:
+def record_step(place: StepLocation, name: str, result: str | None) -> Command[list[Result]]:
     return Command(
         lambda tx: steps.record(tx, place, name, result), savepoint=False, only_inside=True
     )

@@ -22,9 +22,9 @@ class Gates:
     ) -> dict[str, int]:
         return self._database.write(key_functions.note, checksums, again)
 
-    def any_parked(self) -> bool:
+    def any_held_or_blocked(self) -> bool:
         """Is any job held by a limit, or blocked?"""
-        return self._database.read(regate.any_parked)
+        return self._database.read(regate.any_held_or_blocked)
 
     def page(self, after: str, count: int) -> list[GateRow]:
         return self._database.read(regate.gates, after, count)

@@ -27,7 +27,8 @@ Parts = Sequence[tuple[Head, int, int]]
 
 _CHEAP_WALK = 0.001  # Seconds. A walk that takes no longer is repeated for every claim.
 _REST_AFTER_A_WALK = 19  # Times its cost, so that walks take a twentieth of the time at most.
-_SHORT_REST = 0.02  # Seconds, if a higher priority may be waiting. Or else the walk's own cost.
+# Seconds. If a higher priority may be waiting, rest only this long, or as long as the walk took.
+_SHORT_REST = 0.02
 
 
 class Reader(Protocol):

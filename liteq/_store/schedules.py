@@ -1,4 +1,4 @@
-"""Stored schedules."""
+"""Schedules, both those declared in code and those made at run time."""
 
 from collections.abc import Container, Sequence
 

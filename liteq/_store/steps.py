@@ -8,7 +8,7 @@ from liteq._store.borrowed import Command
 from liteq._store.database import Database
 from liteq._store.shared_commit import LingeringCommit
 from liteq._store.sql import payloads, queries, steps
-from liteq._store.sql.steps import Place, Result, Save
+from liteq._store.sql.steps import Result, Save, StepLocation
 from liteq._store.sql.tx import Tx
 from liteq._util.threads import off_loop
 
@@ -50,12 +50,12 @@ class StepRecords:
 
     # While a transaction of the application's is open.
 
-    def place(self, job_id: int) -> Place:
+    def place(self, job_id: int) -> StepLocation:
         """Where that transaction records the job's steps."""
-        return Place("liteq_steps", job_id)
+        return StepLocation("liteq_steps", job_id)
 
     def after_forgetting(self, job_id: int) -> None:
-        """For a store whose `place` is out of a retry's reach."""
+        """Called when a retry drops a job's steps. A sandbox then ignores its old records."""
 
     def keep_claim_beside(self, connection: object, job_id: int, token: int) -> bool:
         """`keep_claim` in a way that leaves the transaction with no lock on the job's row."""

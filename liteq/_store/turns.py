@@ -25,7 +25,7 @@ def depths(
         return {}
     # A claim reaches ahead for the sake of quick tasks. A slow one's jobs would only pile up.
     quick = {line for line in fair if request.ahead and tasks[line] in request.quick}
-    # Twice what was taken is as fast as a claim grows, and leaves out other tasks' part of it.
+    # A claim at most doubles, so refill at most twice what it took from these gates.
     ahead = min(request.ahead, 2 * sum(claim.gate in quick for claim in claims))
     starting = _slots_to_fill(request, outcomes, claims)
     return {

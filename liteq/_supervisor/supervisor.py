@@ -57,7 +57,7 @@ class _Process:
 
 
 @dataclass
-class _Place:
+class _RestartState:
     """One of the N processes, through all of its restarts."""
 
     process: _Process | None = None
@@ -80,7 +80,7 @@ class Supervisor:
         self._load = load
         self._burst = burst
         self._watcher = watcher
-        self._places = [_Place() for _ in range(count)]
+        self._places = [_RestartState() for _ in range(count)]
         self._stopping = False
         self._error = ""  # Why the run as a whole has failed.
 
@@ -171,7 +171,7 @@ class Supervisor:
                     if place.process and place.process.pid == ended[0]:
                         self._on_exit(place, place.process, os.waitstatus_to_exitcode(ended[1]))
 
-    def _on_exit(self, place: _Place, process: _Process, code: int) -> None:
+    def _on_exit(self, place: _RestartState, process: _Process, code: int) -> None:
         process.read_reports()
         process.pipe.close()
         place.process = None
@@ -185,7 +185,7 @@ class Supervisor:
             place.pause = 0.0 if steady else place.pause
             self._replace(place, account, failed=stage in ("loading", "failed") and not steady)
 
-    def _replace(self, place: _Place, account: str, *, failed: bool) -> None:
+    def _replace(self, place: _RestartState, account: str, *, failed: bool) -> None:
         """Always restart after a crash, which one job may cause. Failed starts are limited."""
         place.chances = place.chances - 1 if failed else _FAILED_RESTARTS
         if place.chances:

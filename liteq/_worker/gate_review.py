@@ -89,7 +89,7 @@ class GateReview:
     def _one_pass(self) -> Pass:
         if self._wants_full and not self._full:
             yield from self._begin_full()
-        elif self._after is None and not self._moving and self._store.gates.any_parked():
+        elif self._after is None and not self._moving and self._store.gates.any_held_or_blocked():
             self._after = None if self._left_to_newer else ""
         if self._after is not None and not self._moving:
             yield from self._look_at_gates(self._after)

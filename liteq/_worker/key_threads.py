@@ -68,7 +68,10 @@ class _TaskThread:
         with self._changed:
             if not (self._thread and self._current and self.busy_for > TIMEOUT):
                 return
-            late = f"The key function for {self._task} took more than {TIMEOUT:g} s."
+            late = (
+                f"The key function for {self._task} took more than {TIMEOUT:g} s. "
+                "Compute the key from the arguments alone."
+            )
             with suppress(InvalidStateError):  # It has just returned.
                 self._current[0].set_exception(TimeoutError(late))
             self._hung.append(self._thread)

@@ -39,7 +39,7 @@ class UniqueCheck:
             self._give_keys()
         except StoreError as error:
             raise CannotStart(str(error)) from error
-        # The store refuses this, unless someone's lock has left the job as it was.
+        # Giving the key ended our claim, so this outcome counts only if a lock prevented that.
         return self.attempt.ending("declined", delay=_LOCKED_WAIT)
 
     def _share_result(self, holder: int) -> Outcome:

@@ -35,7 +35,7 @@ class CommandHandler(logging.StreamHandler):  # type: ignore[type-arg]
         self._is_due = False
 
     def handle(self, record: logging.LogRecord) -> bool:
-        """With no lock, since threads that once queue for it go on doing so."""
+        """Skip the handler's lock: under load, job threads would keep queueing for it."""
         if passes := self.filter(record):
             self.emit(record)
         return passes

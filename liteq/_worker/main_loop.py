@@ -44,7 +44,7 @@ _PRUNE_PAUSE = 0.002  # Lets other writers in between two chunks.
 class _Timer:
     due_at: Callable[[], float]
     perform: Callable[[], object]
-    reports: bool = False  # If it fails, peers may be unable to report too.
+    reports: bool = False  # Its failure counts as an outage, which excuses silent peers.
     not_before: float = 0.0
 
 
@@ -157,7 +157,7 @@ class MainLoop(threading.Thread):
                 time.sleep(_RETRY_AFTER)
                 continue
             log.info(
-                "Worker %s is in slot %d on %s, with %d places for %s",
+                "Worker %s is in slot %d on %s, with concurrency %d for %s",
                 registry.id,
                 registry.me.slot,
                 self._store.name,

@@ -34,6 +34,8 @@ class WorkerOptions(Tuning, total=False):
 
 @dataclass(frozen=True)
 class Settings:
+    """A worker's options, checked and with their defaults."""
+
     concurrency: int
     queues: frozenset[str] | None
     poll_interval: float

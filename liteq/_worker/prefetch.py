@@ -8,9 +8,9 @@ from liteq._worker.attempt import Attempt
 
 _WORK_AHEAD = 0.01  # How many seconds of work to claim ahead.
 _QUICK = 0.005  # The longest that a quick task's attempts take, on average.
-# A job that comes just after a claim has looked waits for that claim, its work and the next claim.
+# Seconds. Claims are kept this short, because a job enqueued during one waits for the next.
 _LONGEST_CLAIM = 0.02
-_SMALL_CLAIM = 100  # Jobs. If so few take longer, the cause is the store's latency and not they.
+_SMALL_CLAIM = 100  # Jobs. A smaller claim's time is mostly latency, so it is not measured.
 _JUST_SEEN = 1.0
 _ROUND_PER_TASK = 0.005  # The more tasks there are, the longer each takes to come round again.
 

@@ -18,7 +18,7 @@ log = logging.getLogger("liteq.worker")
 
 # Peers may be silent because of an outage that ended just before this worker started.
 _WAIT_AFTER_JOINING = 2.0
-_LOOK_EVERY = 0.4  # At peers' locks, if the database has a grace, which adds to the delay.
+_LOOK_EVERY = 0.4  # Seconds between checks of peers' locks, where a grace slows recovery.
 # A job that holds the GIL would silence each worker in turn, and no outcome of its would be stored.
 # So from its second such run on, its worker may be silent for this many times its `stale_after`.
 _SECOND_SILENCE = 10

@@ -212,7 +212,8 @@ class Worker:
 
 def _fail(run: Run, error: BaseException) -> None:
     if isinstance(error, CancelledError):  # The caller of `run` must not take it for its own.
-        cause, error = error, RuntimeError("A job cancelled the worker's own task.")
+        advice = "A job must cancel only tasks that it has made."
+        cause, error = error, RuntimeError(f"A job cancelled the worker's own task. {advice}")
         error.__cause__ = cause
     run.fail(error)
     if run.started:

@@ -35,7 +35,10 @@ class Eager(Protocol):
 
 
 class SandboxDatabase(SqliteDatabase):
-    """`joined` gives the connection whose transaction the real store would join unasked."""
+    """Owns the sandbox's SQLite file and its uncommitted changes.
+
+    `joined` gives the connection whose transaction the real store would join without connection=.
+    """
 
     one_writer = False
 
@@ -130,7 +133,7 @@ class SandboxDatabase(SqliteDatabase):
                     if getattr(error, "sqlstate", None) != "25P02":
                         raise
 
-        store = borrowed.Store("connection=", dialect.Dialect(None), notifies=False)
+        store = borrowed.StoreInfo("connection=", dialect.Dialect(None), notifies=False)
         return AnyPostgres(connection, store, self.clock_offset)
 
 

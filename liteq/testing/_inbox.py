@@ -44,7 +44,9 @@ class SandboxInbox:
         from liteq._store.postgres import borrowed, dialect
 
         names = dialect.Dialect(self._core.config.schema)
-        return borrowed.BorrowedPostgres(connection, borrowed.Store("inbox=", names, False), 0.0)
+        return borrowed.BorrowedPostgres(
+            connection, borrowed.StoreInfo("inbox=", names, False), 0.0
+        )
 
 
 class _Reading(BorrowedSqlite):

@@ -149,7 +149,7 @@ class Sandbox:
     def advance(self, time: Duration | datetime) -> None:
         """Move the clock forward by a duration, or to a time. Nothing runs meanwhile."""
         self._open.runner.stepper().fire_schedules()
-        self._store.database.clock_offset += self._seconds_to(time)
+        self._store.database.clock_offset += self._seconds_to(time, "time")
 
     # Running.
 
@@ -169,7 +169,7 @@ class Sandbox:
         if _loops.loop_is_running():
             raise ConfigError("run() was called on an event loop. Use `await sandbox.arun()`.")
         run = Run(integer(max_attempts, "max_attempts", least=1), raise_errors)
-        self._open.runner.run(self._seconds_to(until), run)
+        self._open.runner.run(self._seconds_to(until, "until"), run)
         if run.error is not None:
             raise run.error
         return run.attempts
@@ -184,15 +184,15 @@ class Sandbox:
         """The same for an async test. Async jobs run on its loop, and sync jobs block it."""
         __tracebackhide__ = True
         run = Run(integer(max_attempts, "max_attempts", least=1), raise_errors)
-        await self._open.runner.arun(self._seconds_to(until), run)
+        await self._open.runner.arun(self._seconds_to(until, "until"), run)
         if run.error is not None:
             raise run.error
         return run.attempts
 
-    def _seconds_to(self, time: Duration | datetime) -> float:
+    def _seconds_to(self, time: Duration | datetime, option: str) -> float:
         if not isinstance(time, datetime):
-            return seconds(time, "time")
-        if (ahead := instant(time, "time") - self._store.now()) < 0:
+            return seconds(time, option)
+        if (ahead := instant(time, option) - self._store.now()) < 0:
             raise ConfigError(
                 f"{time} is before the sandbox's {self.now}, and its clock only moves forward. "
                 "Start it earlier with Sandbox(app, now=…)."

@@ -22,7 +22,7 @@ from liteq._store.lanes import ClaimRequest
 from liteq._store.reports import Reports
 from liteq._store.schedules import Schedules
 from liteq._store.sql import steps
-from liteq._store.sql.steps import Place
+from liteq._store.sql.steps import StepLocation
 from liteq._store.sqlite import changes
 from liteq._store.steps import StepRecords
 from liteq._store.store import Store
@@ -132,8 +132,8 @@ class _StepRecords(StepRecords):
         self._first_key = secrets.randbits(62)
         self._new_keys: dict[int, int] = {}
 
-    def place(self, job_id: int) -> Place:
-        return Place(TABLE, self._new_keys.get(job_id, self._first_key + job_id))
+    def place(self, job_id: int) -> StepLocation:
+        return StepLocation(TABLE, self._new_keys.get(job_id, self._first_key + job_id))
 
     def after_forgetting(self, job_id: int) -> None:
         self._new_keys[job_id] = secrets.randbits(62)

@@ -11,6 +11,13 @@ from tests.support.helpers import sqlite_only, wait_for
 from tests.support.workers import burst, counts, errors, on_each_loop, quiet_worker
 
 
+def test_an_error_calls_metadata_and_signals_by_their_names(echo):
+    with pytest.raises(liteq.ArgumentError, match=r"^metadata\['a'\] is of type object"):
+        echo.using(metadata={"a": object()})
+    with pytest.raises(liteq.ArgumentError, match=r"^Signal 'ok': its value is of type object"):
+        echo.enqueue().signal("ok", object())
+
+
 def test_metadata_travels_from_the_producers_context_to_the_jobs(app):
     request = contextvars.ContextVar("request")
     committed = []

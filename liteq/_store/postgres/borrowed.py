@@ -19,7 +19,7 @@ IDENTITY = "SELECT current_database(), value FROM liteq_meta WHERE name = 'store
 
 
 @dataclass
-class Store:
+class StoreInfo:
     """What a borrowed connection needs to know of the store."""
 
     name: str
@@ -61,7 +61,7 @@ class BorrowedTx(PostgresTx):
 class BorrowedPostgres(Borrowed):
     """Runs liteq's statements on a connection that stays the caller's."""
 
-    def __init__(self, connection: Any, store: Store, clock_offset: float) -> None:
+    def __init__(self, connection: Any, store: StoreInfo, clock_offset: float) -> None:
         super().__init__(connection)
         self._driver = _driver_of(connection, store.name)
         self._store = store

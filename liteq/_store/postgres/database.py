@@ -62,7 +62,7 @@ class PostgresDatabase(Database):
         idle = _WORKERS_IDLE_LIMIT if for_worker else _IDLE_LIMIT
         self._pool = pool.Pool(where, settings.pool_size, pooler=settings.pooler, idle_limit=idle)
         self._verified = False
-        self._for_callers: borrowed.Store | None = None
+        self._for_callers: borrowed.StoreInfo | None = None
         # Behind a pooler, our settings last only as long as a transaction.
         self._begin_pooled = _begin(self._pool.settings)
         self._begin_brief = _begin(self._pool.settings | {"lock_timeout": self._pool.brief_wait})
@@ -185,9 +185,9 @@ class PostgresDatabase(Database):
         store = self._for_callers or await off_loop(self._identify)
         return borrowed.BorrowedPostgres(connection, store, self.clock_offset)
 
-    def _identify(self) -> borrowed.Store:
+    def _identify(self) -> borrowed.StoreInfo:
         [identity] = self._query(borrowed.IDENTITY)
-        self._for_callers = borrowed.Store(self.name, self._dialect, self._notifies, identity)
+        self._for_callers = borrowed.StoreInfo(self.name, self._dialect, self._notifies, identity)
         return self._for_callers
 
     def _query(self, sql: str, *params: object) -> list[Row]:

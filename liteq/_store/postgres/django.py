@@ -54,7 +54,7 @@ class DjangoPostgres(PostgresDatabase):
         self._django_connection = borrow
         self._keep_idle = keep_idle
         self._on_commit = on_commit
-        self._unchecked_store = borrowed.Store(self.name, self._dialect, self._notifies)
+        self._unchecked_store = borrowed.StoreInfo(self.name, self._dialect, self._notifies)
 
     def _run(
         self,

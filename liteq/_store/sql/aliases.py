@@ -12,7 +12,7 @@ _RENAMED = "renamed "
 
 
 def renamed(tx: Tx, declared: Mapping[str, str]) -> dict[str, str]:
-    """The present name for each former one. Workers tell a process that has no tasks."""
+    """The present name for each former one, from workers' rows and then from this process."""
     found: dict[str, str] = {}
     for worker in reversed(workers.declarations(tx).values()):
         found |= worker.renamed

@@ -41,6 +41,7 @@ def take_over(tx: Tx, job_id: int, worker_id: str) -> int | None:
 
 
 def settle(tx: Tx, ids: Sequence[int], worker_id: str) -> bool:
+    """Always True, so that the caller can tell it from the None of `write_unless_locked`."""
     update = "UPDATE liteq_dead_jobs SET announcer = NULL WHERE id IN (?*) AND announcer = ?"
     tx.run(update, ids, worker_id)
     return True

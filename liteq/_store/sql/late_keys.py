@@ -71,7 +71,7 @@ def _ended_since(
 ) -> dict[str | None, tuple[int, float]]:
     """For each key, the last job to succeed with it while any of these waited, and when it did."""
     if not waiting or (extras := rows.extras(job := jobs[waiting[0].id])).joins_waiting:
-        return {}  # That job may have started before the change that this one is for.
+        return {}  # Under unique="waiting", a job that has started is never joined.
     keep, since = extras.keep or keep, min(record.enqueued_at for record in waiting)
     found = tx.run(
         """SELECT unique_key, id, finished_at FROM liteq_jobs WHERE id IN (

@@ -18,7 +18,7 @@ _COUNT_HELD = """SELECT count(*) FROM (SELECT 1 FROM liteq_jobs
 def for_line(
     tx: Tx, line: str, priority: int, gates: Sequence[tuple[int, Sequence[int]]]
 ) -> dict[int, str]:
-    """Hold as many jobs again as are in the way of the line's first ones. Gives each one's gate.
+    """Put ready jobs of a lower priority back to `held`, to free places. Gives {job id: gate}.
 
     For each gate that the line must pass, `gates` has its room and its ready jobs of a lower
     priority, the last in line first. Nothing changes unless that would let more jobs in.

@@ -51,7 +51,7 @@ def last_job_id(tx: Tx) -> int:
     return int(tx.run("SELECT coalesce(max(id), 0) FROM liteq_jobs")[0][0])
 
 
-def any_parked(tx: Tx) -> bool:
+def any_held_or_blocked(tx: Tx) -> bool:
     parked = "stage = 'held' OR stage = 'blocked'"
     return bool(tx.run(f"SELECT 1 FROM liteq_jobs WHERE {parked} ORDER BY queue LIMIT 1"))
 

@@ -1,4 +1,4 @@
-"""Stored schedules. A tick is a compare-and-set on the row's version plus the job's insert."""
+"""Schedules' rows. A tick is a compare-and-set on the row's version plus the job's insert."""
 
 from collections.abc import Sequence
 

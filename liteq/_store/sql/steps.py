@@ -20,7 +20,7 @@ UNCOMMITTED = "uncommitted\t{}".format
 _SAVEPOINT = savepoint("liteq_step")
 
 
-class Place(NamedTuple):
+class StepLocation(NamedTuple):
     """Where one job's records are."""
 
     table: str
@@ -41,7 +41,7 @@ class Save(Struct, gc=False):
 
 def save(tx: Tx, job_id: int, token: int, name: str, result: str | None) -> bool:
     if still_ours := keep_claim(tx, job_id, token):
-        record(tx, Place("liteq_steps", job_id), name, result)
+        record(tx, StepLocation("liteq_steps", job_id), name, result)
     return still_ours
 
 
@@ -59,7 +59,7 @@ def keep_claim(tx: Tx, job_id: int, token: int) -> bool:
     return bool(found)
 
 
-def begin(tx: Tx, place: Place, name: str) -> Replay | None:
+def begin(tx: Tx, place: StepLocation, name: str) -> Replay | None:
     """The step's record if it has one. Otherwise, open the savepoint that it runs in."""
     found = tx.run(
         f"""UPDATE {place.table} SET finished_at = finished_at + 1e-6 WHERE job = ? AND name = ?
@@ -72,7 +72,7 @@ def begin(tx: Tx, place: Place, name: str) -> Replay | None:
     return None
 
 
-def record(tx: Tx, place: Place, name: str, result: str | None) -> list[Result]:
+def record(tx: Tx, place: StepLocation, name: str, result: str | None) -> list[Result]:
     """Store the result, unless another attempt has. Then return that attempt's."""
     stored = tx.run(
         f"""INSERT INTO {place.table} (job, name, finished_at, result) VALUES (?, ?, ?, ?)
@@ -87,7 +87,7 @@ def end(tx: Tx, keep: bool) -> None:
         tx.run(statement)
 
 
-def missing(tx: Tx, place: Place, names: Sequence[str]) -> list[str]:
+def missing(tx: Tx, place: StepLocation, names: Sequence[str]) -> list[str]:
     stored = set(column(tx.run(f"SELECT name FROM {place.table} WHERE job = ?", place.job)))
     return [name for name in names if name not in stored]
 
@@ -107,6 +107,6 @@ def write_nothing(table: str) -> Plan[None]:
     yield f"DELETE FROM {table} WHERE FALSE", ()
 
 
-def _find(tx: Tx, place: Place, name: str) -> list[Result]:
+def _find(tx: Tx, place: StepLocation, name: str) -> list[Result]:
     query = f"SELECT BYTES(result) FROM {place.table} WHERE job = ? AND name = ?"
     return column(tx.run(query, place.job, name))

@@ -44,7 +44,7 @@ def put(tx: Tx, schedule: NewSchedule) -> None:
         *(tx.now, tx.now),
     )
     if not written:
-        raise is_declared(name)
+        raise declared_error(name)
     [(next_at,)] = written
     if next_at is not None and (lateness := schedule.lateness(float(next_at))):
         tx.run("UPDATE liteq_schedules SET lateness = ? WHERE name = ?", lateness, name)
@@ -59,11 +59,11 @@ def remove(tx: Tx, name: str) -> bool:
     if removed:
         schedules.keep_revision(tx, removed[0][0])
     elif any(row.declared_by != STORED for row in schedules.load(tx, [name])):
-        raise is_declared(name)
+        raise declared_error(name)
     return bool(removed)
 
 
-def is_declared(name: str) -> ConfigError:
+def declared_error(name: str) -> ConfigError:
     return ConfigError(
         f"The application's code declares the schedule {name!r}, so it cannot be replaced or "
         "removed at run time. Use another name, change that code, or stop it with pause(schedule=)."

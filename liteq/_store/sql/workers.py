@@ -69,6 +69,7 @@ def add_counters(
 
 
 def take_slot(tx: Tx, worker_id: str, slot: int) -> bool:
+    """Always True, so that the caller can tell it from the None of `write_unless_locked`."""
     tx.serialize("slots")
     if not tx.run("SELECT 1 FROM liteq_workers WHERE slot = ?", slot):
         tx.run("UPDATE liteq_workers SET slot = ? WHERE id = ?", slot, worker_id)

@@ -180,7 +180,7 @@ class Children:
             if reply.refusal:
                 kind = CannotStart if reply.short_of_resources else ConfigError
                 raise kind(f"The job's process could not load the app: {reply.refusal}")
-            if reply.ready:  # Any sooner, a large payload would block us for as long as an import.
+            if reply.ready:  # Sent earlier, a large job would block us until the import ends.
                 child.ready = True
                 child.send(attempt.claim)
             if reply.began:
