@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any, NoReturn
 
 import msgspec
@@ -105,7 +105,10 @@ def _gather(
     errors = {id: _ERRORS[name](message) for id, (name, message) in stored.items()}
     if errors and not return_exceptions:
         return partial(_raise_first, steps, key, errors, len(jobs))
-    results = [errors.get(id) or _result(core, id, found) for id, found in children.items()]
+    results = [
+        errors.get(id) or _result(core, job.task, id, found)
+        for job, (id, found) in zip(jobs, children.items(), strict=True)
+    ]
     return lambda: results
 
 
@@ -133,10 +136,10 @@ def _errors_of(children: Children) -> str | None:
     return msgspec.json.encode(errors).decode() if errors else None
 
 
-def _result(core: Core, id: int, found: tuple[State, JobRow] | None) -> Any:
+def _result(core: Core, task: str, id: int, found: tuple[State, JobRow] | None) -> Any:
     if found is None:
         raise _deleted(id)
-    return core.definition(found[1].task).signature.decode_result(found[1].result)
+    return core.definition(task).signature.decode_result(found[1].result)
 
 
 def _deleted(id: int) -> JobFailed:
@@ -147,16 +150,24 @@ def _misfit(core: Core, jobs: list[NewJob], children: Children) -> str | None:
     """How the calls that the code now makes differ from those that were enqueued."""
     if len(jobs) != len(children):
         return f"had {len(children):,} children, and now has {len(jobs):,}"
+    is_same_task = cache(partial(_is_same_task, core))
     for job, found in zip(jobs, children.values(), strict=True):
-        if found and not _is_same_call(core, job, row := found[1]):
+        if found is None:
+            continue
+        if not (is_same_task(job.task, (row := found[1]).task) and _is_same_call(core, job, row)):
             was, now = preview_call(row.payload or "", 100), preview_call(job.payload, 100)
             return f"enqueued {row.task}({was}) where it now has {job.task}({now})"
     return None
 
 
+def _is_same_task(core: Core, now: str, was: str) -> bool:
+    if core.renamed.get(now, now) == core.renamed.get(was, was):
+        return True
+    # During a deploy, newer code may have enqueued the child under a name that we do not know.
+    return was not in core.definitions and core.store.workers.are_one_task(now, was)
+
+
 def _is_same_call(core: Core, job: NewJob, row: JobRow) -> bool:
-    if core.renamed.get(job.task, job.task) != core.renamed.get(row.task, row.task):
-        return False
     stored = row.payload or ""
     if stored == (job.payload.encode() if isinstance(stored, bytes) else job.payload):
         return True

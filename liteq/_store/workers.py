@@ -28,6 +28,10 @@ class Workers:
         self._database.wake(Wakeup.CONTROL)
         return record
 
+    def are_one_task(self, name: str, other: str) -> bool:
+        """By the renames that any worker has ever declared."""
+        return self._database.read(aliases.are_one_task, name, other)
+
     def heartbeat(self, worker_id: str) -> None:
         sent_at = monotonic()
         # Outside a transaction, a worker that freezes here holds no lock on its row.

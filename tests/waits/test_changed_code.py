@@ -1,10 +1,14 @@
 """A deploy while a job waits."""
 
+from contextlib import closing
+from dataclasses import dataclass
+
 import pytest
 
 import liteq
 from liteq import current_job
 from tests.support.helpers import sqlite_only
+from tests.support.workers import burst
 
 pytestmark = sqlite_only
 
@@ -79,6 +83,33 @@ def test_a_child_may_be_renamed_and_its_arguments_spelt_otherwise(app, deploy):
         lambda job: job.gather("x", [app.ref("new").prepare(n=1, unit="m")]),
     )
     assert job.result(0) == ["1m"]
+
+
+@dataclass
+class Receipt:
+    number: int
+
+
+def test_older_code_resumes_a_job_whose_children_have_a_newer_name(dsn, app):
+    def declare(app, **naming):
+        @app.task(**naming)
+        def send(number: int) -> Receipt:
+            return Receipt(number)
+
+        @app.task(name="flow")
+        def flow():
+            [receipt] = current_job().gather("x", [send.prepare(7)])
+            return [receipt.number, current_job().receive("go")]
+
+        return flow
+
+    job = declare(app, name="old").enqueue()
+    with closing(liteq.App(dsn)) as newer:
+        declare(newer, name="new", aliases=["old"])
+        burst(newer)
+    job.signal("go", "sent")
+    burst(app)
+    assert job.result(0) == [7, "sent"]
 
 
 @pytest.mark.parametrize("option", [{"unique": True}, {"keep": 0}])

@@ -34,6 +34,19 @@ def remember(tx: Tx, names: Mapping[str, str]) -> None:
         meta.put(tx, _RENAMED + former, present)
 
 
+def _later_names(renames: Mapping[str, str], name: str) -> list[str]:
+    """The name, and each that followed it. A task may have been renamed back."""
+    names = [name]
+    while (later := renames.get(names[-1])) and later not in names:
+        names.append(later)
+    return names
+
+
+def are_one_task(tx: Tx, name: str, other: str) -> bool:
+    renames = remembered(tx)
+    return not set(_later_names(renames, name)).isdisjoint(_later_names(renames, other))
+
+
 def successors(tx: Tx, ours: Container[str]) -> dict[str, str]:
     """For each former name that is not among `ours`, the name under which its jobs will run."""
     renames = remembered(tx)
@@ -42,9 +55,7 @@ def successors(tx: Tx, ours: Container[str]) -> dict[str, str]:
     served = {task for worker in peers for task in worker.tasks}
     found = {}
     for former in unknown:
-        names = [former]
-        while (later := renames.get(names[-1])) and later not in names:
-            names.append(later)
+        names = _later_names(renames, former)
         # After a rollback, the latest name is not the one that workers know.
         known = [n for n in names if n in ours] or [n for n in names if n in served] or names
         found[former] = known[-1]
