@@ -310,6 +310,12 @@ class Dispatcher:
         never_started = self._quarantine.waiting
         return any(self.running[key] is not never_started for key in left)
 
+    def jobs_left(self) -> tuple[list[int], list[int]]:
+        """The ids of the jobs that still run, and of those whose outcomes are not stored yet."""
+        self._collect()
+        ended = self._ended_keys()
+        return sorted(id for id, _ in self.running.keys() - ended), sorted(id for id, _ in ended)
+
     def only_threads_remain(self) -> bool:
         unsaved = self._unsaved or self._finished
         return not (unsaved or any(attempt.stoppable for attempt in self.running.values()))

@@ -37,6 +37,7 @@ log = logging.getLogger("liteq.worker")
 
 _RETRY_AFTER = 0.25
 _LOG_FAULTS_EVERY = 30.0
+_QUIET_AFTER_RECOVERY = 3.0  # Or a fault that comes and goes would flood the log.
 _PRUNE_PAUSE = 0.002  # Lets other writers in between two chunks.
 
 
@@ -82,6 +83,7 @@ class MainLoop(threading.Thread):
         self._idle = False
         self._prune_at = math.inf
         self._quiet_until = 0.0
+        self._reported: _Timer | None = None  # Its failure was logged, and it has not worked since.
         # `_serve` calls those that are due, in this order. Jobs start in `finish_and_claim`.
         self._timers = [
             _Timer(lambda: registry.check_at, self._check_peers, reports=True),
@@ -238,12 +240,21 @@ class MainLoop(threading.Thread):
             if timer.reports or isinstance(error, StoreUnavailable):
                 self._registry.note_outage()
             self._announcer.look_soon()
-            self._report(error)
+            if self._report(error):
+                self._reported = timer
+        else:
+            if timer is self._reported:
+                log.warning("The worker has recovered, and goes on with %s", self._store.name)
+                self._reported = None
+                self._quiet_until = min(self._quiet_until, monotonic() + _QUIET_AFTER_RECOVERY)
 
-    def _report(self, error: Exception) -> None:
-        if monotonic() >= self._quiet_until:
-            self._quiet_until = monotonic() + _LOG_FAULTS_EVERY
-            log.error("The worker will keep trying: %s", error, exc_info=_unexpected(error))
+    def _report(self, error: Exception) -> bool:
+        """False if it is too soon after the last report."""
+        if monotonic() < self._quiet_until:
+            return False
+        self._quiet_until = monotonic() + _LOG_FAULTS_EVERY
+        log.error("The worker will keep trying: %s", error, exc_info=_unexpected(error))
+        return True
 
     def _check_peers(self) -> None:
         assert self._listener is not None
@@ -302,10 +313,17 @@ class MainLoop(threading.Thread):
             dispatcher.cut_short()
             only_threads = dispatcher.only_threads_remain() and not registry.me.slot
             if (only_threads and not self._on_dead.pending) or phase == "stopped":
-                left = sorted(job_id for job_id, _ in dispatcher.running)
-                log.warning("Jobs %s are still running. They run again if this process ends.", left)
+                self._report_jobs_left()
                 shutdown.stop_waiting(loop_is_stuck=not only_threads)
         return False
+
+    def _report_jobs_left(self) -> None:
+        running, unstored = self._dispatcher.jobs_left()
+        consequence = "They run again if this process ends."
+        if running:
+            log.warning("Jobs %s are still running. %s", running, consequence)
+        if unstored:
+            log.warning("The outcomes of jobs %s are not stored yet. %s", unstored, consequence)
 
     def _abandon(self) -> None:
         """Keep our lock while a job still runs here, or a peer would start it a second time."""

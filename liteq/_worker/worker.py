@@ -72,6 +72,7 @@ class Worker:
                 if signals.wait(min(left, 1.0)):  # Another thread may bring the deadline forward.
                     self._ask_to_stop(drain_timeout)
                     drain_timeout = 0
+            self._warn_unless_drained()
             shutdown.closed.when_set(signals.wake)
             close_by = monotonic() + shutdown.closing_time()
             while not shutdown.closed and (left := close_by - monotonic()) > 0:
@@ -97,6 +98,7 @@ class Worker:
         if shutdown := self._ask_to_stop(timeout):
             while shutdown.drain_time_left():
                 shutdown.drained.wait(0.1)  # Another call may bring the deadline forward.
+            self._warn_unless_drained()
             shutdown.closed.wait(shutdown.closing_time())
 
     def __enter__(self) -> Self:
@@ -117,7 +119,16 @@ class Worker:
         if shutdown := self._ask_to_stop(None):
             with anyio.CancelScope(shield=True):
                 await shutdown.drained.await_(shutdown.drain_time_left())
+                self._warn_unless_drained()
                 await shutdown.closed.await_(shutdown.closing_time())
+
+    def _warn_unless_drained(self) -> None:
+        """The store thread cannot say so itself while it waits for an answer."""
+        if self._run and self._run.has_store_thread and not self._run.shutdown.drained:
+            log.warning(
+                "The store gave no answer during the stop. Jobs whose outcomes it has not stored "
+                "run again if this process ends."
+            )
 
     @contextmanager
     def _starting(self, run: Run) -> Iterator[None]:

@@ -3,12 +3,14 @@
 import asyncio
 import signal
 import threading
+from contextlib import closing
 
 import anyio
 import pytest
 
 import liteq
 from tests.support.helpers import sqlite_only, wait_for
+from tests.support.sql import connect
 from tests.support.workers import NO_FALLBACK, burst, counts, on_each_loop, quiet_worker, reach
 
 
@@ -129,6 +131,46 @@ def test_a_thread_that_outlasts_the_stop_keeps_its_claim_and_stores_its_result(a
     go.set()
     assert job.result(30) is True
     wait_for(lambda: not app._core.store.workers.all())
+
+
+@sqlite_only
+@pytest.mark.parametrize(
+    ("lock_timeout", "notice"),
+    [(0.05, "The outcomes of jobs [1] are not stored yet"), (30, "no answer during the stop")],
+)
+def test_a_stop_says_when_an_outcome_is_not_stored(dsn, caplog, lock_timeout, notice):
+    go = threading.Event()
+    app = liteq.App(f"sqlite:///{dsn}?lock_timeout={lock_timeout}")
+    with closing(app), closing(connect(dsn)) as other:
+        job = app.task(lambda: go.wait(30), name="task").enqueue()
+        worker = quiet_worker(app)
+        worker.start()
+        reach(job, "running")
+        other.execute("BEGIN IMMEDIATE")
+        go.set()
+        worker.stop(timeout=0)
+        wait_for(lambda: notice in caplog.text)
+        other.execute("ROLLBACK")
+        assert job.result(30) is True
+        wait_for(lambda: not app._core.store.workers.all())
+    assert "still running" not in caplog.text
+
+
+@sqlite_only
+def test_the_log_says_when_the_store_works_again(dsn, caplog):
+    go = threading.Event()
+    app = liteq.App(f"sqlite:///{dsn}?lock_timeout=0.05")
+    with closing(app), closing(connect(dsn)) as other:
+        job = app.task(lambda: go.wait(30), name="task").enqueue()
+        with quiet_worker(app):
+            reach(job, "running")
+            other.execute("BEGIN IMMEDIATE")
+            go.set()
+            wait_for(lambda: "will keep trying" in caplog.text)
+            assert "has recovered" not in caplog.text
+            other.execute("ROLLBACK")
+            wait_for(lambda: "has recovered" in caplog.text)
+        assert job.result(0) is True
 
 
 def test_a_stop_at_any_moment_leaves_no_job_without_a_worker(app):
