@@ -160,6 +160,9 @@ class Database(ABC):
         """When this server started or took over, by its own clock. 0 if there is no server."""
         return 0.0
 
+    def end_stalled_sessions(self, stale_after: float) -> None:  # noqa: B027
+        """Free the locks of other liteq processes that have stopped inside a statement."""
+
     def clear_away(self, worker_id: str) -> None:  # noqa: B027
         """Remove what a worker that has been retired left outside the tables."""
 

@@ -134,6 +134,7 @@ class Registry:
             log.warning("This worker was given up for dead, and its jobs taken. It joins again.")
             self.join(listener)
         self.me = peers.pop(self.id, self.me)
+        self._store.database.end_stalled_sessions(self.me.stale_after)
         look_again_at = self._recovery.retire_dead(peers, listener, found.now)
         self.check_at = min(self.check_at, look_again_at)
         self.active = {m.id: m for m in (self.me, *peers.values()) if m.slot}

@@ -22,7 +22,7 @@ from liteq._store.borrowed import Borrowed
 from liteq._store.contact import Contact
 from liteq._store.database import Database, Listener
 from liteq._store.lanes import ClaimRequest
-from liteq._store.postgres import address, borrowed, claim, listener, migrate, pool, steps
+from liteq._store.postgres import address, borrowed, claim, listener, migrate, pool, stalled, steps
 from liteq._store.postgres.connection import Connection
 from liteq._store.postgres.diagnostics import PostgresDiagnostics, scan
 from liteq._store.postgres.dialect import BEGIN, CLOCK, Dialect, PostgresTx
@@ -61,6 +61,8 @@ class PostgresDatabase(Database):
         self._throttle = Throttle(listener.WINDOW)
         idle = _WORKERS_IDLE_LIMIT if for_worker else _IDLE_LIMIT
         self._pool = pool.Pool(where, settings.pool_size, pooler=settings.pooler, idle_limit=idle)
+        self._marked = Dialect(settings.schema, stalled.mark(idle))
+        self._stalled = stalled.StalledSessions()
         self._verified = False
         self._for_callers: borrowed.StoreInfo | None = None
         # Behind a pooler, our settings last only as long as a transaction.
@@ -150,7 +152,7 @@ class PostgresDatabase(Database):
                 while cursor.nextset():
                     pass
                 [(now, connection.server_pid)] = cursor.fetchall()
-            result = fn(PostgresTx(cursor, self._dialect, self.clock_offset, now))
+            result = fn(PostgresTx(cursor, self._marked, self.clock_offset, now))
             if atomic:
                 connection.commit()
             return result
@@ -264,6 +266,11 @@ class PostgresDatabase(Database):
     def serving_since(self) -> float:
         since: float = self._query(f"SELECT {listener.SERVING_SINCE}")[0][0]
         return since
+
+    def end_stalled_sessions(self, stale_after: float) -> None:
+        if monotonic() >= self._stalled.look_at:
+            with suppress(StoreError):  # A server may keep its sessions from view.
+                self.read(self._stalled.look, stale_after)
 
     def wake(self, wakeup: Wakeup) -> None:
         if not self._notifies or (wakeup is Wakeup.WORK and not (wakeup := self._throttle.owed())):

@@ -30,12 +30,13 @@ _TYPES: dict[type, str] = {str: "text", int: "bigint", float: "float8"}
 class Dialect:
     """Owns one schema's names for tables, locks and the channel, and translates SQL to them."""
 
-    def __init__(self, schema: str | None) -> None:
+    def __init__(self, schema: str | None, prefix: str = "") -> None:
         if schema is not None and not re.fullmatch(r"[\w -]{1,63}", schema, re.ASCII):
             raise ConfigError(
                 f"schema={schema!r} cannot be used. Give up to 63 letters, digits, _ and -."
             )
         self.schema = schema
+        self._prefix = prefix
         self._key = zlib.crc32(f"liteq {schema or 'public'}".encode()) >> 1
         self.channel = f"liteq_{self._key}"
         self.translate = functools.lru_cache(maxsize=512)(self._translate)
@@ -46,7 +47,8 @@ class Dialect:
         sql = re.sub(r"ISO_TIME\((\w+)\)", r"to_json(\1) #>> '{}'", sql)
         sql = sql.replace("TEXTS(?)", "unnest(?::text[]) AS list (value)")
         sql = sql.replace("NUMBERS(?)", "unnest(?::bigint[]) WITH ORDINALITY AS list (value, key)")
-        return self.qualify(re.sub(r"\?", lambda _: f"${next(numbers)}", sql)).encode()
+        sql = re.sub(r"\?", lambda _: f"${next(numbers)}", sql)
+        return (self._prefix + self.qualify(sql)).encode()
 
     def qualify(self, sql: str) -> str:
         """Names are spelt out, because a pooler does not keep a search_path."""

@@ -7,7 +7,7 @@ import pytest
 
 import liteq
 from liteq._model.stored import Wakeup
-from liteq._store.postgres import database
+from liteq._store.postgres import database, stalled
 from liteq._store.postgres.dialect import Dialect
 from tests.store.postgres.test_outages import Worker
 from tests.support.helpers import wait_for
@@ -83,3 +83,70 @@ def test_the_server_soon_ends_a_frozen_workers_transaction(app, monkeypatch):
     with closing(app._core.store.dedicated()) as peer, pytest.raises(liteq.StoreUnavailable):
         peer.database.write(freeze)
     assert results == ["ran"]
+
+
+class RowsThatStop(list):
+    """Parameters for a pipeline, whose sender does `meanwhile` before it is through."""
+
+    def __init__(self, meanwhile):
+        super().__init__([(n,) for n in range(3)])
+        self._meanwhile = meanwhile
+
+    def __iter__(self):
+        yield from self[:-1]
+        self._meanwhile()
+        yield self[-1]
+
+
+def in_a_pipeline(tx, meanwhile):
+    tx.run_many("SELECT ?::int", RowsThatStop(meanwhile))
+
+
+def in_a_long_answer(tx, meanwhile):
+    connection = tx._cursor.connection.pgconn
+    connection.send_query(tx._dialect.translate("SELECT repeat('x', 100000000)"))
+    meanwhile()
+
+
+@pytest.fixture
+def quick_looks(monkeypatch):
+    monkeypatch.setattr(stalled, "_LOOK_EVERY", 0.05)
+    return {"heartbeat_interval": 0.1, "stale_after": 1}
+
+
+@pytest.mark.parametrize("freeze", [in_a_pipeline, in_a_long_answer])
+def test_a_worker_ends_a_session_that_froze_inside_a_statement(app, quick_looks, caplog, freeze):
+    limited = app.task(lambda: "ran", name="limited", limit=liteq.Limit(running=1))
+    results = []
+
+    def meanwhile():
+        with Worker(app, **quick_looks):
+            results.append(limited.enqueue().result(20))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(database, "_WORKERS_IDLE_LIMIT", 0.5)
+        peer = app._core.store.dedicated()
+    with closing(peer), pytest.raises(liteq.StoreUnavailable):
+        peer.database.write(lambda tx: (tx.serialize("advance"), freeze(tx, meanwhile)))
+    assert results == ["ran"]
+    assert "held locks for a silent client" in caplog.text
+
+
+def test_no_session_is_watched_that_is_a_callers_or_holds_nothing(app, postgres_dsn, echo):
+    waits_in_its_last_statement = """SELECT 1 FROM pg_stat_activity WHERE state = 'active'
+        AND datname = current_database() AND wait_event = 'ClientRead' AND query LIKE '%::int'
+        AND state_change < clock_timestamp() - interval '0.05 s'"""
+    ours, watched = app._core.store.database, []
+
+    def look():
+        wait_for(lambda: sql(postgres_dsn, waits_in_its_last_statement))
+        sessions = stalled.StalledSessions()
+        ours.read(sessions.look, 0.0)
+        watched.append(len(sessions._since))
+
+    with psycopg.connect(postgres_dsn) as callers:
+        echo.using(connection=callers).enqueue()
+        callers.cursor().executemany("SELECT %s::int", RowsThatStop(look))
+    ours.write(in_a_pipeline, look)
+    ours.write(lambda tx: (tx.serialize("advance"), in_a_pipeline(tx, look)))
+    assert watched == [0, 0, 1]
