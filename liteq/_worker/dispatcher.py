@@ -177,12 +177,9 @@ class Dispatcher:
             lost_answers.correct_refusals(self._store, self.claim_filter.worker, doubted, result)
         # Before the new jobs start, which would compete with this thread for the interpreter.
         requeued = self._account(ended, result.refused, result.dead_ids)
-        if now - asked_at > _STALE_CLAIM:
-            if self._may_be_given_up(now - asked_at):
-                self._decline(result.claims, kept=0)
-            elif ahead:
-                self._decline(result.claims, kept=room)
-        self.accept(result.claims)
+        if ahead and now - asked_at > _STALE_CLAIM:
+            self._decline(result.claims, kept=room)
+        self.accept(result.claims, asked_at)
         if requeued:
             self._store.database.wake(Wakeup.WORK)
         self._review_quarantine()
@@ -218,7 +215,11 @@ class Dispatcher:
         self._written = updates
         self._review_quarantine()
 
-    def accept(self, claims: Sequence[Claim]) -> None:
+    def accept(self, claims: list[Claim], asked_at: float) -> None:
+        """Start these jobs, unless the store's answer is so late that a peer may have them."""
+        silence = monotonic() - asked_at
+        if silence > _STALE_CLAIM and self._may_be_given_up(silence):
+            self._decline(claims, kept=0)
         admitted = []
         for claim in claims:
             attempt, found = intake.screen(self._core, claim, self.router)

@@ -191,8 +191,9 @@ class Scheduler:
                 room -= writes[entry].take
         held = set()
         if writes:
+            asked_at = monotonic()
             results = self._store.schedules.write(list(writes.values()), self._registry.id)
-            self._dispatcher.accept([result.claim for result in results if result.claim])
+            self._dispatcher.accept([result.claim for result in results if result.claim], asked_at)
             for (entry, write), result in zip(writes.items(), results, strict=True):
                 self._record(entry, write, result, now)
                 if result.held:

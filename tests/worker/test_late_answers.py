@@ -1,13 +1,24 @@
 """What a worker does with a claim whose story the store tells otherwise."""
 
 import threading
+from collections import defaultdict
 
 import liteq
 from liteq._store.jobs import Jobs
+from liteq._store.schedules import Schedules
 from liteq._worker import dispatcher, prefetch
 from tests.support.helpers import wait_for
 from tests.support.manual_worker import ManualWorker
 from tests.support.workers import burst, counts, quiet_worker, reach
+
+
+def take_over(app, worker_id):
+    """As a peer would, once that worker has been silent for long enough."""
+    peer = ManualWorker(app)
+    [silent] = (row.record for row in peer.store.workers.all() if row.record.id == worker_id)
+    wait_for(lambda: peer.store.now() > silent.heartbeat_at + 1)
+    peer.store.workers.retire(silent.id, silent.heartbeat_at)
+    peer.drain()
 
 
 def test_a_claim_whose_answer_comes_after_a_peer_took_the_job_does_not_start(app, monkeypatch):
@@ -27,16 +38,37 @@ def test_a_claim_whose_answer_comes_after_a_peer_took_the_job_does_not_start(app
     with liteq.Worker(app, heartbeat_interval=0.1, stale_after=0.5):
         try:
             wait_for(lambda: claimed)
-            peer = ManualWorker(app)
-            [silent] = (row.record for row in peer.store.workers.all() if row.record.id in claimed)
-            wait_for(lambda: peer.store.now() > silent.heartbeat_at + 1)
-            peer.store.workers.retire(silent.id, silent.heartbeat_at)
-            peer.drain()
+            take_over(app, claimed[0])
         finally:
             arrives.set()
         reach(task.enqueue(), "done")
     assert job.info().state == "done"
     assert [name.startswith("liteq-job") for name in ran] == [False, True]
+
+
+def test_a_tick_whose_answer_comes_after_a_peer_took_its_job_does_not_start(app, monkeypatch):
+    ran, claimed, arrives = defaultdict(list), [], threading.Event()
+    task = app.task(lambda: ran[liteq.current_job().id].append(1), name="work")
+    app.every(0.05)(task)
+    real = Schedules.write
+
+    def slow(self, writes, worker_id):
+        results = real(self, writes, worker_id)
+        if results[0].claim and not claimed:
+            claimed.extend([results[0].claim.id, worker_id])
+            arrives.wait()
+        return results
+
+    monkeypatch.setattr(Schedules, "write", slow)
+    monkeypatch.setattr(dispatcher, "_STALE_CLAIM", 0.0)
+    with liteq.Worker(app, heartbeat_interval=0.1, stale_after=0.5):
+        try:
+            wait_for(lambda: claimed)
+            take_over(app, claimed[1])
+        finally:
+            arrives.set()
+        reach(task.enqueue(), "done")
+    assert ran[claimed[0]] == [1]
 
 
 def test_claims_that_are_declined_make_no_room(app, monkeypatch):
