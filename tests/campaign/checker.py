@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 import msgspec
 
 from tests.campaign import flows, releases, work
+from tests.campaign.actors import STALE_AFTER
 from tests.campaign.flow_checks import FlowChecks
 
 _WAITING = ("blocked", "delayed", "held", "ready")
@@ -57,6 +58,8 @@ class Checker:
         self.announced = set()
         self.flows = FlowChecks(self)
         self._killed_at = {}
+        self._told_to_end_at = {}
+        self._first_runs = {}  # By worker.
         self._twice = []
         for position, (event, _, at, claim, *facts) in enumerate(events):
             self.read(position, event, at, claim, facts)
@@ -66,9 +69,9 @@ class Checker:
     def read(self, position, event, at, claim, facts):
         match event, facts:
             case "start", [job, worker, task, *rest]:
-                self.runs[job].append(
-                    Run(job, claim, worker, sys.intern(task), *rest, at, position)
-                )
+                run = Run(job, claim, worker, sys.intern(task), *rest, at, position)
+                self.runs[job].append(run)
+                self._first_runs.setdefault(worker, run)
             case "end", [job, worker, how]:
                 run = next(r for r in self.runs[job] if (r.claim, r.worker) == (claim, worker))
                 run.end, run.how = position, run.how or sys.intern(how)
@@ -79,7 +82,7 @@ class Checker:
                 self._twice += [id for id in ids if id in self.acknowledged and task != "slow"]
                 self.acknowledged.update(dict.fromkeys(ids, task))
             case "killed" | "stopped", [victim]:
-                self.ended_at[victim] = position
+                self.ended_at[victim], self._told_to_end_at[victim] = position, at
                 if event == "killed":
                     self._killed_at[victim] = at
             case "cut off", [victim]:
@@ -261,9 +264,12 @@ class Checker:
                     yield f"{name} fired for {first} and again for {second}"
 
     def limits(self):
-        changes = []
+        changes, outranked_until = [], self._outranked_until()
         for run in self.sure_runs(lambda task: task == "limited" or task.startswith("mixed")):
-            places, most = _limit_of(run, bisect(self.deploys, self.end_of(run)))
+            newest = bisect(self.deploys, self.end_of(run))
+            if newest == run.release and run.at < outranked_until.get(run.worker, 0):
+                newest -= 1
+            places, most = _limit_of(run, newest)
             if most < math.inf:
                 changes += [
                     (run.start, True, places, most),
@@ -279,6 +285,21 @@ class Checker:
         for first, last in zip(starts, starts[work.RATE_LIMIT :], strict=False):
             if last - first < work.RATE_WINDOW:
                 yield f"{work.RATE_LIMIT + 1} rated jobs started in {last - first:.3f} s at {first}"
+
+    def _outranked_until(self):
+        """The newest worker's limits win. Of two that start together, that may be the older code.
+
+        For each worker that began beside such a one, the time by which it knows that it has gone.
+        """
+        until = {}
+        firsts = sorted(self._first_runs.values(), key=lambda run: run.at)
+        times = [run.at for run in firsts]
+        for run in firsts:
+            for other in firsts[bisect(times, run.at - 0.25) : bisect(times, run.at + STALE_AFTER)]:
+                if other.release < run.release:
+                    gone_at = self._told_to_end_at.get(other.worker, math.inf) + 0.5
+                    until[run.worker] = max(gone_at, until.get(run.worker, 0))
+        return until
 
     def unique(self):
         """A job has its key from its enqueue until, at the least, its last start."""
