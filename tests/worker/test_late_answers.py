@@ -12,13 +12,23 @@ from tests.support.manual_worker import ManualWorker
 from tests.support.workers import burst, counts, quiet_worker, reach
 
 
-def take_over(app, worker_id):
-    """As a peer would, once that worker has been silent for long enough."""
-    peer = ManualWorker(app)
-    [silent] = (row.record for row in peer.store.workers.all() if row.record.id == worker_id)
-    wait_for(lambda: peer.store.now() > silent.heartbeat_at + 1)
-    peer.store.workers.retire(silent.id, silent.heartbeat_at)
-    peer.drain()
+def lose_a_claim(app, task, monkeypatch, claimed, arrives):
+    """Run a worker whose answer `arrives` only after a peer has taken over and run its jobs.
+
+    `claimed` begins with the worker's id, once it waits. It then has to run one more job.
+    """
+    monkeypatch.setattr(dispatcher, "_STALE_CLAIM", 0.0)
+    with liteq.Worker(app, heartbeat_interval=0.1, stale_after=0.5):
+        try:
+            wait_for(lambda: claimed)
+            peer = ManualWorker(app)
+            [silent] = (r.record for r in peer.store.workers.all() if r.record.id == claimed[0])
+            wait_for(lambda: peer.store.now() > silent.heartbeat_at + 1)
+            peer.store.workers.retire(silent.id, silent.heartbeat_at)
+            peer.drain()
+        finally:
+            arrives.set()
+        reach(task.enqueue(), "done")
 
 
 def test_a_claim_whose_answer_comes_after_a_peer_took_the_job_does_not_start(app, monkeypatch):
@@ -34,14 +44,7 @@ def test_a_claim_whose_answer_comes_after_a_peer_took_the_job_does_not_start(app
         return result
 
     monkeypatch.setattr(Jobs, "finish_and_claim", slow)
-    monkeypatch.setattr(dispatcher, "_STALE_CLAIM", 0.0)
-    with liteq.Worker(app, heartbeat_interval=0.1, stale_after=0.5):
-        try:
-            wait_for(lambda: claimed)
-            take_over(app, claimed[0])
-        finally:
-            arrives.set()
-        reach(task.enqueue(), "done")
+    lose_a_claim(app, task, monkeypatch, claimed, arrives)
     assert job.info().state == "done"
     assert [name.startswith("liteq-job") for name in ran] == [False, True]
 
@@ -55,20 +58,13 @@ def test_a_tick_whose_answer_comes_after_a_peer_took_its_job_does_not_start(app,
     def slow(self, writes, worker_id):
         results = real(self, writes, worker_id)
         if results[0].claim and not claimed:
-            claimed.extend([results[0].claim.id, worker_id])
+            claimed.extend([worker_id, results[0].claim.id])
             arrives.wait()
         return results
 
     monkeypatch.setattr(Schedules, "write", slow)
-    monkeypatch.setattr(dispatcher, "_STALE_CLAIM", 0.0)
-    with liteq.Worker(app, heartbeat_interval=0.1, stale_after=0.5):
-        try:
-            wait_for(lambda: claimed)
-            take_over(app, claimed[1])
-        finally:
-            arrives.set()
-        reach(task.enqueue(), "done")
-    assert ran[claimed[0]] == [1]
+    lose_a_claim(app, task, monkeypatch, claimed, arrives)
+    assert ran[claimed[1]] == [1]
 
 
 def test_claims_that_are_declined_make_no_room(app, monkeypatch):
